@@ -1,0 +1,1 @@
+"""The HTTP benchmark behind `bench/run`."""

@@ -1,0 +1,62 @@
+"""The command line."""
+
+import argparse
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from .rows import ROWS
+
+PUBLISHABLE_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Options:
+    rounds: int
+    seconds: int
+    only: re.Pattern[str] | None
+    servers: re.Pattern[str] | None
+    directory: Path
+    build: bool
+    write: bool
+
+
+def parse() -> Options:
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description="Runs idem, its peers and bare axum under the same load.",
+        epilog="rows:\n" + "\n".join(f"  {row.name}" for row in ROWS),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--rounds", type=_count, default=PUBLISHABLE_ROUNDS, help="runs per figure (%(default)s)")
+    add("--seconds", type=_count, default=5, help="length of a run (%(default)s)")
+    add("--only", type=_pattern, metavar="REGEX", help="rows to run, such as 'postgres.*64$'")
+    add("--servers", type=_pattern, metavar="REGEX", help="whole names, such as 'idem|bare'")
+    add(
+        "--directory",
+        type=lambda path: Path(path).resolve(),
+        default="/var/tmp",
+        help="where the databases go, on the disk to be measured (%(default)s)",
+    )
+    add("--no-build", dest="build", action="store_false", help="use the servers as last built")
+    add("--write", action="store_true", help="update docs/benchmarks.md and docs/benchmarks.svg")
+    options = Options(**vars(parser.parse_args()))
+    if options.write and (options.only or options.servers or options.rounds < PUBLISHABLE_ROUNDS):
+        parser.error(
+            f"--write needs every row, every server and {PUBLISHABLE_ROUNDS} rounds or more"
+        )
+    return options
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text, re.IGNORECASE)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None

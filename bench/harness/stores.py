@@ -1,0 +1,57 @@
+"""An empty store for every run."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from . import postgres
+from .processes import LOOPBACK, listening
+from .rows import Row, Setup, Store
+from .servers import BARE, DELAY_PROXY, Server
+
+DELAY_MICROS = 1000
+
+
+@dataclass(frozen=True)
+class FreshStore:
+    url: str
+    database_pid: int | None = None
+
+
+class Stores:
+    """Keeps its files under `parent`. Postgres starts on first use and stops with `cleanup`."""
+
+    def __init__(self, parent: Path, cleanup: ExitStack) -> None:
+        self._parent = parent
+        self._cleanup = cleanup
+
+    @contextmanager
+    def fresh(self, row: Row, server: Server) -> Iterator[FreshStore]:
+        if server is BARE:
+            yield FreshStore("none")
+        elif row.store is Store.MEMORY:
+            yield FreshStore("memory:")
+        elif row.store is Store.SQLITE:
+            with tempfile.TemporaryDirectory(prefix="idem-bench-", dir=self._parent) as directory:
+                yield FreshStore(f"sqlite:{directory}/bench.db")
+        else:
+            commit_delay = DELAY_MICROS if row.setup is Setup.COMMIT_DELAY else 0
+            self._cluster.create_database(commit_delay_micros=commit_delay)
+            with self._way_to_postgres(row.setup) as address:
+                yield FreshStore(postgres.url(address), self._cluster.pid)
+            self._cluster.drop_database()
+
+    @cached_property
+    def _cluster(self) -> postgres.Cluster:
+        return self._cleanup.enter_context(postgres.cluster(self._parent))
+
+    def _way_to_postgres(self, setup: Setup) -> AbstractContextManager[str]:
+        direct = f"{LOOPBACK}:{self._cluster.port}"
+        if setup is Setup.NETWORK_DELAY:
+            return listening([DELAY_PROXY.path, direct, str(DELAY_MICROS)])
+        if setup is Setup.PGBOUNCER:
+            return postgres.pgbouncer(self._cluster)
+        return nullcontext(direct)
