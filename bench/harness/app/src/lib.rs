@@ -68,10 +68,7 @@ pub async fn serve(app: Router) -> io::Result<()> {
 }
 
 async fn create_payment(Json(details): Json<NewPayment>) -> (StatusCode, Json<Payment>) {
-    let payment = Payment {
-        id: RUNS.fetch_add(1, Ordering::Relaxed) + 1,
-        status: "captured",
-        details,
-    };
+    let payment =
+        Payment { id: RUNS.fetch_add(1, Ordering::Relaxed) + 1, status: "captured", details };
     (StatusCode::CREATED, Json(payment))
 }
