@@ -1,0 +1,212 @@
+//! Rewrites JSON, in one pass, into bytes that are equal exactly when two documents mean the same.
+//!
+//! Each value is a tag and then its content. Text ends with [`END`], which UTF-8 never holds, so
+//! nothing needs escaping. These bytes go into stored fingerprints and must never change.
+
+use jiter::{Jiter, Peek};
+use sha2::{Digest, Sha256};
+
+use super::selection::{Cursor, Selection};
+use super::{KeyField, Parsed, mentions, number};
+use crate::{Key, KeyError};
+
+const MAX_DEPTH: usize = 128;
+const END: u8 = 0xFF;
+/// Closes an array or an object. No value or member name starts with it.
+const CLOSE: u8 = 0xFE;
+/// Holds the place of an array element that does not count.
+const SKIPPED: u8 = b'_';
+/// A longer object is replaced by its hash, so that nesting does not copy the same bytes at every level.
+const MAX_INLINE_OBJECT: usize = 1024;
+
+pub(super) fn parse(text: &[u8], key_field: Option<&str>, selection: &Selection) -> Parsed {
+    let mut writer = Writer {
+        json: Jiter::new(text),
+        // With room to reorder one object at the end.
+        out: Vec::with_capacity(text.len() + text.len().min(MAX_INLINE_OBJECT) + 16),
+        members: Vec::with_capacity(24),
+        key_field,
+        key: KeyField::default(),
+        repeats_a_name: false,
+    };
+    match writer.document(selection.root()) {
+        None => Parsed::unreadable(KeyError::UnreadableBody),
+        Some(root) => {
+            // A list of requests, or one encoded twice, has no top-level field but shows a key.
+            let stray =
+                root != Peek::Object && key_field.is_some_and(|field| mentions(text, field));
+            Parsed {
+                key: if stray { Err(KeyError::UnreadableBody) } else { writer.key.finish() },
+                canonical: (!writer.repeats_a_name).then_some(writer.out),
+            }
+        }
+    }
+}
+
+struct Writer<'a> {
+    json: Jiter<'a>,
+    out: Vec<u8>,
+    /// The members so far of every object that is still open.
+    members: Vec<Member>,
+    key_field: Option<&'a str>,
+    key: KeyField,
+    repeats_a_name: bool,
+}
+
+/// Where a member lies in the output. One that does not count has a name and no value.
+#[derive(Clone, Copy)]
+struct Member {
+    /// The name's first bytes, which nearly always settle the order.
+    prefix: u64,
+    start: usize,
+    value: usize,
+    end: usize,
+}
+
+/// Each method gives `None` if the document is malformed or too deep.
+impl Writer<'_> {
+    fn document(&mut self, cursor: Cursor<'_>) -> Option<Peek> {
+        let root = self.json.peek().ok()?;
+        self.value(root, cursor, 0)?;
+        self.json.finish().ok().map(|()| root)
+    }
+
+    #[inline]
+    fn value(&mut self, peek: Peek, cursor: Cursor<'_>, depth: usize) -> Option<()> {
+        match peek {
+            Peek::String => {
+                self.out.push(b's');
+                self.out.extend_from_slice(self.json.known_str().ok()?.as_bytes());
+                self.out.push(END);
+            }
+            Peek::Array | Peek::Object if depth == MAX_DEPTH => return None,
+            Peek::Array => self.array(cursor, depth + 1)?,
+            Peek::Object => self.object(cursor, depth + 1)?,
+            Peek::Null => {
+                self.json.known_null().ok()?;
+                self.out.push(b'n');
+            }
+            Peek::True | Peek::False => {
+                self.out.push(if self.json.known_bool(peek).ok()? { b't' } else { b'f' });
+            }
+            _ => {
+                self.out.push(b'#');
+                number::write_canonical(self.json.known_number_bytes(peek).ok()?, &mut self.out);
+                self.out.push(END);
+            }
+        }
+        Some(())
+    }
+
+    /// Writes a value inside a container and says whether it counts. One that does not is still
+    /// checked, and then taken back.
+    #[inline]
+    fn child(&mut self, peek: Peek, cursor: Option<Cursor<'_>>, depth: usize) -> Option<bool> {
+        let start = self.out.len();
+        self.value(peek, cursor.unwrap_or_default(), depth)?;
+        let counts = cursor.is_some_and(|cursor| {
+            !(cursor.is_on_the_way() && matches!(self.out[start..], [b'{' | b'[', CLOSE]))
+        });
+        if !counts {
+            self.out.truncate(start);
+        }
+        Some(counts)
+    }
+
+    fn array(&mut self, cursor: Cursor<'_>, depth: usize) -> Option<()> {
+        self.out.push(b'[');
+        let mut counted_to = self.out.len();
+        let mut next = self.json.known_array().ok()?;
+        let mut index = 0_usize;
+        while let Some(peek) = next {
+            let element = if cursor.is_whole() {
+                Some(cursor)
+            } else {
+                cursor.enter(itoa::Buffer::new().format(index))
+            };
+            if self.child(peek, element, depth)? {
+                counted_to = self.out.len();
+            } else {
+                self.out.push(SKIPPED);
+            }
+            next = self.json.array_step().ok()?;
+            index += 1;
+        }
+        if cursor.is_on_the_way() {
+            self.out.truncate(counted_to);
+        }
+        self.out.push(CLOSE);
+        Some(())
+    }
+
+    fn object(&mut self, cursor: Cursor<'_>, depth: usize) -> Option<()> {
+        let (object_start, first_member) = (self.out.len(), self.members.len());
+        let mut next = self.json.known_object().ok()?;
+        while let Some(name) = next {
+            let is_key = depth == 1 && self.key_field == Some(name);
+            let member = cursor.enter(name);
+            let prefix = name
+                .bytes()
+                .take(8)
+                .enumerate()
+                .map(|(at, byte)| u64::from(byte) << (56 - 8 * at))
+                .sum();
+            let start = self.out.len();
+            self.out.extend_from_slice(name.as_bytes());
+            self.out.push(END);
+            let value = self.out.len();
+            let peek = self.json.peek().ok()?;
+            if is_key {
+                self.key_value(peek, depth)?;
+            } else {
+                self.child(peek, member, depth)?;
+            }
+            self.members.push(Member { prefix, start, value, end: self.out.len() });
+            next = self.json.next_key().ok()?;
+        }
+        self.close_object(object_start, first_member);
+        Some(())
+    }
+
+    fn key_value(&mut self, peek: Peek, depth: usize) -> Option<()> {
+        let key = match peek {
+            Peek::String => Key::new(self.json.known_str().ok()?).map(Some),
+            _ => {
+                self.child(peek, None, depth)?;
+                if peek == Peek::Null { Ok(None) } else { Err(KeyError::NotText) }
+            }
+        };
+        self.key.found(key);
+        Some(())
+    }
+
+    /// Replaces the members written since `start` with the object, its members in order of name.
+    fn close_object(&mut self, start: usize, first_member: usize) {
+        let (out, members) = (&mut self.out, &mut self.members[first_member..]);
+        let order = |a: &Member, b: &Member| {
+            a.prefix
+                .cmp(&b.prefix)
+                .then_with(|| out[a.start..a.value - 1].cmp(&out[b.start..b.value - 1]))
+        };
+        members.sort_unstable_by(order);
+        self.repeats_a_name |= members.array_windows().any(|[a, b]| order(a, b).is_eq());
+
+        let counted = members.iter().filter(|member| member.end > member.value);
+        let spans = counted.map(|member| member.start..member.end);
+        if spans.clone().map(|span| span.len()).sum::<usize>() > MAX_INLINE_OBJECT {
+            let digest = spans
+                .fold(Sha256::new(), |hasher, span| hasher.chain_update(&out[span]))
+                .finalize();
+            out.truncate(start);
+            out.push(b'h');
+            out.extend_from_slice(&digest);
+        } else {
+            let unordered_end = out.len();
+            out.push(b'{');
+            spans.for_each(|span| out.extend_from_within(span));
+            out.push(CLOSE);
+            out.drain(start..unordered_end);
+        }
+        self.members.truncate(first_member);
+    }
+}

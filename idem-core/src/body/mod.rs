@@ -1,0 +1,167 @@
+//! Reads a request body once, for what it means and for the key that it may hold.
+
+pub(crate) mod form;
+mod json;
+mod multipart;
+mod number;
+mod selection;
+
+use std::fmt;
+
+use bytes::Bytes;
+
+pub use self::selection::{PointerError, Selection};
+use crate::hash::PartHasher;
+use crate::{Key, KeyError};
+
+/// A request body with the headers that say how to read it.
+#[derive(Clone, Copy)]
+pub struct Body<'a> {
+    /// The bytes as they were sent.
+    pub bytes: &'a Bytes,
+    /// The `Content-Type`, or empty.
+    pub content_type: &'a str,
+    /// Whether it has a `Content-Encoding` other than `identity`.
+    pub encoded: bool,
+}
+
+/// The result of [`Body::read`].
+#[derive(Debug)]
+pub struct Reading {
+    /// The key in the body. It is `Ok(None)` if no field was asked for.
+    pub key: Result<Option<Key>, KeyError>,
+    /// What the body means, leaving out the key's field.
+    pub meaning: Meaning,
+}
+
+/// A body in a form that is equal for two bodies exactly when they count as the same.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Meaning {
+    format: Format,
+    bytes: Bytes,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Raw,
+    Json,
+    Form,
+    Multipart,
+}
+
+impl Format {
+    fn of(content_type: &str) -> Self {
+        let essence = content_type.split(';').next().unwrap_or_default().trim();
+        let (kind, subtype) = essence.split_once('/').unwrap_or_default();
+        let suffix = subtype.rsplit('+').next().unwrap_or_default();
+        if essence.eq_ignore_ascii_case("application/x-www-form-urlencoded") {
+            Self::Form
+        } else if kind.eq_ignore_ascii_case("multipart") {
+            Self::Multipart
+        } else if suffix.eq_ignore_ascii_case("json") {
+            Self::Json
+        } else {
+            Self::Raw
+        }
+    }
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Raw => "raw",
+            Self::Json => "json",
+            Self::Form => "form",
+            Self::Multipart => "multipart",
+        }
+    }
+}
+
+impl Meaning {
+    /// Bytes that are compared as they are.
+    pub fn raw(bytes: impl Into<Bytes>) -> Self {
+        Self { format: Format::Raw, bytes: bytes.into() }
+    }
+
+    pub(crate) fn hash_into(&self, hasher: &mut PartHasher) {
+        hasher.part(self.format.label()).part(&self.bytes);
+    }
+}
+
+/// What a parser made of a body.
+struct Parsed {
+    key: Result<Option<Key>, KeyError>,
+    /// `None` if only the raw bytes can be compared.
+    canonical: Option<Vec<u8>>,
+}
+
+impl Parsed {
+    fn unreadable(cause: KeyError) -> Self {
+        Self { key: Err(cause), canonical: None }
+    }
+}
+
+/// Collects the values of the key's field, of which there may be one.
+#[derive(Default)]
+struct KeyField(Option<Result<Option<Key>, KeyError>>);
+
+impl KeyField {
+    fn found(&mut self, value: Result<Option<Key>, KeyError>) {
+        self.0 = Some(if self.0.is_some() { Err(KeyError::Repeated) } else { value });
+    }
+
+    fn finish(self) -> Result<Option<Key>, KeyError> {
+        self.0.unwrap_or(Ok(None))
+    }
+}
+
+impl Body<'_> {
+    /// Reads the body. `key_field` is the top-level field that may hold the key, and `selection` says
+    /// which parts of a JSON body are compared.
+    pub fn read(self, key_field: Option<&str>, selection: &Selection) -> Reading {
+        let format = Format::of(self.content_type);
+        let Parsed { key, canonical } = self.parse(format, key_field, selection);
+        let meaning = match canonical {
+            Some(canonical) => Meaning { format, bytes: canonical.into() },
+            None => Meaning::raw(self.bytes.clone()),
+        };
+        Reading { key: if key_field.is_some() { key } else { Ok(None) }, meaning }
+    }
+
+    fn parse(self, format: Format, key_field: Option<&str>, selection: &Selection) -> Parsed {
+        let text = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(self.bytes);
+        if self.bytes.is_empty() {
+            return Parsed { key: Ok(None), canonical: None };
+        }
+        if self.encoded {
+            return Parsed::unreadable(KeyError::EncodedBody);
+        }
+        // `curl -d` labels JSON as a form, and `fetch` labels it as text. Its key still counts.
+        if format != Format::Json
+            && key_field.is_some()
+            && text.trim_ascii_start().starts_with(b"{")
+        {
+            return Parsed { canonical: None, ..json::parse(text, key_field, selection) };
+        }
+        match format {
+            Format::Json => json::parse(text, key_field, selection),
+            Format::Form => form::parse(self.bytes, key_field),
+            Format::Multipart => multipart::parse(self.bytes, self.content_type, key_field),
+            Format::Raw => Parsed::unreadable(KeyError::UnreadableBody),
+        }
+    }
+}
+
+fn mentions(bytes: &[u8], field: &str) -> bool {
+    memchr::memmem::find(bytes, field.as_bytes()).is_some()
+}
+
+impl fmt::Debug for Body<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Body({} bytes)", self.bytes.len())
+    }
+}
+
+impl fmt::Debug for Meaning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Meaning({})", self.format.label())
+    }
+}

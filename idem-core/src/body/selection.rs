@@ -1,0 +1,80 @@
+//! Which parts of a JSON body are compared.
+
+use std::collections::BTreeMap;
+
+/// The parts of a JSON body that count, named by JSON Pointers. By default all of it counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    only: Option<Node>,
+    ignored: Option<Node>,
+}
+
+/// A string is not a JSON Pointer to a field.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{0}` is not a JSON Pointer to a field; write it like `/amount` or `/customer/id`")]
+pub struct PointerError(String);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Node {
+    /// A pointer ends here.
+    named: bool,
+    children: BTreeMap<String, Node>,
+}
+
+impl Selection {
+    /// Compares this field. Once any field is named, the others no longer count.
+    pub fn only(&mut self, pointer: &str) -> Result<(), PointerError> {
+        insert(&mut self.only, pointer)
+    }
+
+    /// Leaves this field out, even inside one named by [`only`](Self::only).
+    pub fn ignore(&mut self, pointer: &str) -> Result<(), PointerError> {
+        insert(&mut self.ignored, pointer)
+    }
+
+    pub(super) fn root(&self) -> Cursor<'_> {
+        Cursor { only: self.only.as_ref(), ignored: self.ignored.as_ref() }
+    }
+}
+
+fn insert(root: &mut Option<Node>, pointer: &str) -> Result<(), PointerError> {
+    let parsed = jsonptr::Pointer::parse(pointer).ok().filter(|parsed| !parsed.is_root());
+    let tokens = parsed.ok_or_else(|| PointerError(pointer.to_owned()))?.tokens();
+    let node = tokens.fold(root.get_or_insert_default(), |node, token| {
+        node.children.entry(token.decoded().into_owned()).or_default()
+    });
+    node.named = true;
+    Ok(())
+}
+
+/// A place in a document, with the pointers that lead further in.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cursor<'a> {
+    only: Option<&'a Node>,
+    ignored: Option<&'a Node>,
+}
+
+impl Cursor<'_> {
+    /// Everything from here down counts.
+    pub(super) fn is_whole(self) -> bool {
+        self.only.is_none() && self.ignored.is_none()
+    }
+
+    /// This place counts only for the named fields inside it.
+    pub(super) fn is_on_the_way(self) -> bool {
+        self.only.is_some()
+    }
+
+    /// Moves to a member or an index. `None` if that does not count.
+    #[inline]
+    pub(super) fn enter(self, name: &str) -> Option<Self> {
+        let only = match self.only {
+            Some(node) => Some(node.children.get(name)?).filter(|child| !child.named),
+            None => None,
+        };
+        match self.ignored.and_then(|node| node.children.get(name)) {
+            Some(child) if child.named => None,
+            ignored => Some(Self { only, ignored }),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Which outcomes are kept.
+
+/// Whether an HTTP status is kept by default: 2xx, 301 to 303, and the refusals that depend on the
+/// resource's state (404, 409, 422). After any other, the client can correct the request and reuse the key.
+pub fn kept_by_default(status: u16) -> bool {
+    matches!(status, 200..=299 | 301..=303 | 404 | 409 | 422)
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// With a result that every retry should get.
+    Result,
+    /// By turning the request down before doing anything.
+    Rejected,
+    /// With an error or a panic, perhaps after having its effect.
+    Failed,
+    /// By being stopped at the time limit, which counts as a crash.
+    Stopped,
+}
+
+impl Ending {
+    /// Judges an HTTP status, given whether the route's rule keeps it.
+    pub fn of_status(status: u16, kept: bool) -> Self {
+        match status {
+            _ if kept => Self::Result,
+            408 | 500.. => Self::Failed,
+            _ => Self::Rejected,
+        }
+    }
+}
+
+/// What a handler said about its own run. It overrules the route's rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The effect took place, so the run must not be repeated however it ends.
+    Happened,
+    /// No effect took place, so the key can be used again.
+    NothingHappened,
+}
+
+/// What becomes of the key after a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    /// Store the result.
+    Complete,
+    /// Free the key.
+    Release,
+    /// Leave the key as a crash would.
+    Lapse,
+}
+
+impl Disposition {
+    /// Decides what becomes of the key.
+    pub fn of(ending: Ending, verdict: Option<Verdict>, at_most_once: bool) -> Self {
+        match (ending, verdict) {
+            (_, Some(Verdict::Happened)) | (Ending::Result, None) => Self::Complete,
+            // Work that a stopped handler began elsewhere may still be going, whatever it said earlier.
+            (Ending::Stopped, _) => Self::Lapse,
+            (Ending::Failed, None) if at_most_once => Self::Lapse,
+            _ => Self::Release,
+        }
+    }
+}

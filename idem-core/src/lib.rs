@@ -1,0 +1,33 @@
+#![doc = include_str!("../README.md")]
+
+mod body;
+mod caller;
+mod command;
+mod hash;
+mod keep;
+mod key;
+mod record;
+mod route;
+mod save;
+mod scope;
+mod step;
+mod store;
+mod time;
+pub mod wire;
+
+/// Implement [`Store`] under this attribute.
+#[doc(no_inline)]
+pub use async_trait::async_trait;
+
+pub use body::{Body, Meaning, PointerError, Reading, Selection};
+pub use caller::CallerId;
+pub use command::{Action, Claim, Command, Outcome};
+pub use keep::{Disposition, Ending, Verdict, kept_by_default};
+pub use key::{Key, KeyError};
+pub use record::{Fingerprint, Phase, Record, RecordId, Sealed, Token};
+pub use route::Route;
+pub use save::{Save, SaveError, Transaction};
+pub use scope::{Request, ScopedKey, derived_key, stable_key};
+pub use step::{Change, step};
+pub use store::{Location, Profile, Store, StoreError};
+pub use time::{Clock, Retention, Timestamp};

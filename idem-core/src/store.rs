@@ -1,0 +1,76 @@
+//! What a store owes the engine.
+
+use std::error::Error;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{Command, Outcome};
+
+/// Keeps records. The rules are in [`step`](crate::step); a store adds atomicity, a clock and durability.
+///
+/// Commands on one id must be serialised, across every handle and process, including an id that does
+/// not exist yet. The future of any call may be dropped when it misses its deadline.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Applies each command atomically, as if in order, and gives one outcome for each, in that order.
+    ///
+    /// After an error any of them may have taken effect. One command must not fail or stall the
+    /// others: answer it with [`Outcome::Busy`] or [`Outcome::Full`] instead.
+    async fn apply(&self, commands: Vec<Command>) -> Result<Vec<Outcome>, StoreError>;
+
+    /// Deletes up to `limit` expired records and says how many.
+    async fn purge(&self, limit: usize) -> Result<usize, StoreError>;
+
+    /// Whether and where it keeps records durably, and how many calls it wants in flight.
+    fn profile(&self) -> Profile;
+}
+
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    async fn apply(&self, commands: Vec<Command>) -> Result<Vec<Outcome>, StoreError> {
+        S::apply(self, commands).await
+    }
+
+    async fn purge(&self, limit: usize) -> Result<usize, StoreError> {
+        S::purge(self, limit).await
+    }
+
+    fn profile(&self) -> Profile {
+        S::profile(self)
+    }
+}
+
+/// What the engine needs to know about a store. It is read once, at start-up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// Where records are kept, or `None` if they end with the process. A durable store needs a secret.
+    pub durable: Option<Location>,
+    /// The most calls to [`Store::apply`] at a time. Commands that arrive meanwhile form the next batch.
+    /// `None` suits a store that gains nothing from batches: each command is sent at once, alone.
+    pub calls_in_flight: Option<NonZeroUsize>,
+}
+
+/// Identifies a durable store, so that a save in a handler's transaction can tell it is in the right database.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The kind of database, such as `sqlite` or `postgres`.
+    pub kind: &'static str,
+    /// How the store's own crate finds it inside the database.
+    pub name: String,
+    /// A random id, written when the store was created.
+    pub id: String,
+}
+
+/// A store could not be opened, or a call to it failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct StoreError(Arc<dyn Error + Send + Sync>);
+
+impl StoreError {
+    /// Wraps an error or a message. It is logged, so it must not hold a password or a response.
+    pub fn new(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self(cause.into().into())
+    }
+}
