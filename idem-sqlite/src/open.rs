@@ -1,0 +1,83 @@
+//! Opens the file with durable settings and brings its schema into being.
+
+use std::error::Error;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use idem_core::StoreError;
+use rusqlite::{Connection, TransactionBehavior};
+
+use crate::database::is_busy;
+
+const SCHEMA_VERSION: i64 = 1;
+/// How long start-up waits for other processes that hold the file.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+const SETTINGS: &str = "
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA cache_size = -65536;
+    -- Ids are random, so a longer log lets a checkpoint write each index page once for many commits.
+    PRAGMA wal_autocheckpoint = 16384;
+    PRAGMA journal_size_limit = 134217728;
+";
+
+/// Returns the connection and the store's id.
+pub(crate) fn open(path: &Path) -> Result<(Connection, String), StoreError> {
+    let began = Instant::now();
+    loop {
+        let error = match try_open(path) {
+            Ok(opened) => return Ok(opened),
+            Err(error) => error,
+        };
+        let hint = match error.downcast_ref::<rusqlite::Error>() {
+            // Switching to WAL ignores the busy timeout.
+            Some(error) if is_busy(error) && began.elapsed() < PATIENCE => {
+                sleep(Duration::from_millis(5));
+                continue;
+            }
+            Some(error) if is_busy(error) => {
+                "; end the transaction that another program holds open on it"
+            }
+            Some(_) => {
+                "; name a SQLite file, or a new one, in a folder that exists and that this user may write to"
+            }
+            None => "",
+        };
+        return Err(StoreError::new(format!(
+            "cannot open the SQLite store {}: {error}{hint}",
+            path.display()
+        )));
+    }
+}
+
+fn try_open(path: &Path) -> Result<(Connection, String), Box<dyn Error>> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::ZERO)?;
+    let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+    if mode != "wal" {
+        return Err(
+            "it is not a file that can keep a write-ahead log; name a local file, or use `memory:`"
+                .into(),
+        );
+    }
+    connection.execute_batch(SETTINGS)?;
+
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if !transaction.table_exists(None::<&str>, "idem_meta")? {
+        transaction.execute_batch(include_str!("schema.sql"))?;
+    }
+    // A write, so that a read-only file fails now and not at the first request.
+    let (version, id): (i64, String) = transaction.query_row(
+        "UPDATE idem_meta SET version = version RETURNING version, store_id",
+        [],
+        |row| row.try_into(),
+    )?;
+    if version != SCHEMA_VERSION {
+        let found = format!("its schema is version {version} and this idem reads {SCHEMA_VERSION}");
+        return Err(format!("{found}; upgrade idem").into());
+    }
+    transaction.commit()?;
+    Ok((connection, id))
+}
