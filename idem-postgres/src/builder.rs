@@ -1,0 +1,135 @@
+//! The store's options, and start-up.
+
+use std::fmt::Display;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool_postgres::{ClientWrapper, Pool};
+use idem_core::{Clock, Location, StoreError};
+use tokio::time::timeout;
+
+use crate::connections::{Connections, Source};
+use crate::error::describe;
+use crate::procedures::Procedures;
+use crate::schema::Names;
+use crate::set_up::{self, Unusable};
+use crate::{KIND, PostgresStore, url};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// Longer, as servers that start together take turns.
+const SET_UP_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The options of a [`PostgresStore`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    schema: Option<String>,
+    table: String,
+    calls_in_flight: u16,
+    clock: Option<Arc<dyn Clock>>,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        Self { schema: None, table: "idem_records".into(), calls_in_flight: 4, clock: None }
+    }
+
+    /// The schema to keep everything in, which is created if it is missing.
+    /// The default is the connection's current schema at start-up.
+    pub fn schema(self, name: impl Into<String>) -> Self {
+        Self { schema: Some(name.into()), ..self }
+    }
+
+    /// The table of records, `idem_records` by default. The store's other names begin with it.
+    /// It is taken as written, and may be up to 51 bytes long.
+    pub fn table(self, name: impl Into<String>) -> Self {
+        Self { table: name.into(), ..self }
+    }
+
+    /// The most batches at a time, 4 by default. The store uses a connection for each, and one to purge.
+    pub fn calls_in_flight(self, calls: u16) -> Self {
+        Self { calls_in_flight: calls, ..self }
+    }
+
+    /// Tells the time by `clock` instead of the database's.
+    pub fn clock(self, clock: impl Clock) -> Self {
+        Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// The SQL that creates the store, for a migration. The store then starts with no DDL rights.
+    ///
+    /// The schema must exist. It is `public` unless [`schema`](Self::schema) names another.
+    pub fn setup_sql(&self) -> Result<String, StoreError> {
+        Ok(Names::new(self.schema.as_deref().unwrap_or("public"), &self.table)?.set_up_sql())
+    }
+
+    /// Connects to a `postgres://` URL, and creates the store if it is missing.
+    pub async fn connect(self, url: &str) -> Result<PostgresStore, StoreError> {
+        let (source, patience) = url::parse(url).map_err(cannot_open)?;
+        self.start(source, patience.max(CONNECT_PATIENCE)).await
+    }
+
+    /// Takes connections out of `pool` for good, and creates the store if it is missing.
+    ///
+    /// The pool opens others in their place. While it is exhausted the store connects through the pool's
+    /// manager, which runs none of the pool's hooks.
+    pub async fn pool(self, pool: Pool) -> Result<PostgresStore, StoreError> {
+        self.start(Source::Pool(pool), CONNECT_PATIENCE).await
+    }
+
+    async fn start(self, source: Source, patience: Duration) -> Result<PostgresStore, StoreError> {
+        let calls_in_flight = NonZeroUsize::new(self.calls_in_flight.into())
+            .ok_or_else(|| cannot_open("`calls_in_flight` is 0; allow at least 1"))?;
+        let most = calls_in_flight.get() + 1;
+
+        let mut first = open(&source, patience).await?;
+        let (names, id) = timeout(SET_UP_PATIENCE, self.set_up(&mut first))
+            .await
+            .map_err(|_| no_answer(SET_UP_PATIENCE))??;
+        let mut idle = vec![first];
+        // Later, handlers may have emptied the pool.
+        while matches!(source, Source::Pool(_)) && idle.len() < most {
+            idle.push(open(&source, patience).await?);
+        }
+        Ok(PostgresStore {
+            connections: Connections::new(source, idle, most),
+            procedures: Procedures::new(&names),
+            location: Location { kind: KIND, name: names.qualified("_save"), id },
+            calls_in_flight,
+            clock: self.clock,
+        })
+    }
+
+    async fn set_up(&self, client: &mut ClientWrapper) -> Result<(Names, String), StoreError> {
+        let unusable = |Unusable(reason)| cannot_open(reason);
+        let schema = match &self.schema {
+            Some(schema) => schema,
+            None => &set_up::current_schema(client).await.map_err(unusable)?,
+        };
+        let names = Names::new(schema, &self.table)?;
+        let id = set_up::find_or_create(client, &names).await.map_err(unusable)?;
+        Ok((names, id))
+    }
+}
+
+async fn open(source: &Source, patience: Duration) -> Result<ClientWrapper, StoreError> {
+    timeout(patience, source.open()).await.map_err(|_| no_answer(patience))?.map_err(|error| {
+        let fix = match error.as_db_error() {
+            Some(_) => "check the user, password and database, and that the server admits them",
+            None => "check that Postgres is running at this host and port, and `sslmode` and `sslrootcert`",
+        };
+        cannot_open(format!("{}; {fix}", describe(&error)))
+    })
+}
+
+fn no_answer(patience: Duration) -> StoreError {
+    cannot_open(format!(
+        "the server did not answer within {patience:?}; \
+         check the host and port, and that no firewall or lock is in the way"
+    ))
+}
+
+fn cannot_open(reason: impl Display) -> StoreError {
+    StoreError::new(format!("cannot open the Postgres store: {reason}"))
+}

@@ -1,0 +1,36 @@
+//! Turns the driver's errors into messages that are fit to log.
+
+use std::error::Error;
+use std::iter::successors;
+
+use idem_core::StoreError;
+use tokio_postgres::error::SqlState;
+
+/// Why a call to a procedure gave no answer.
+pub(crate) enum Failure {
+    /// It gave up waiting for a lock, and changed nothing.
+    Locked,
+    Other(StoreError),
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        match error.code() {
+            Some(&SqlState::LOCK_NOT_AVAILABLE) => Self::Locked,
+            _ => Self::Other(failed(&error)),
+        }
+    }
+}
+
+pub(crate) fn failed(error: &tokio_postgres::Error) -> StoreError {
+    StoreError::new(format!("a call to the Postgres store failed: {}", describe(error)))
+}
+
+/// The driver's own text leaves out the cause. The server's detail is left out here, as it can quote a row.
+pub(crate) fn describe(error: &tokio_postgres::Error) -> String {
+    if let Some(error) = error.as_db_error() {
+        return format!("{} (SQLSTATE {})", error.message(), error.code().code());
+    }
+    let causes = successors(Some(error as &dyn Error), |&error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,185 @@
+//! Calls the procedures in `sql/`, each in one round trip and by an unnamed statement.
+
+use std::time::Duration;
+
+use idem_core::{Action, Command, Phase, Record, RecordId, Retention, StoreError, Timestamp};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row};
+
+use crate::error::Failure;
+use crate::schema::Names;
+use crate::state;
+
+type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
+/// What became of one command's record.
+pub(crate) enum Found {
+    /// The command took effect: a Claim of an absent record, a Complete or a Release.
+    Written,
+    /// The command did nothing, and this is what was there.
+    Read(Option<Record>),
+    /// The command did nothing, and the reply had no room left for the record's response.
+    LeftOut,
+}
+
+/// A change to make if the record is still as it was read.
+pub(crate) struct Swap {
+    pub(crate) id: RecordId,
+    pub(crate) from: Record,
+    /// `None` deletes the record.
+    pub(crate) to: Option<Record>,
+    /// Whether only the lease differs, so that the record's row can stay as it is.
+    pub(crate) lease_only: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Procedures {
+    apply: String,
+    swap: String,
+    purge: String,
+}
+
+impl Procedures {
+    pub(crate) fn new(names: &Names) -> Self {
+        let call = |suffix, arguments| format!("CALL {}({arguments})", names.qualified(suffix));
+        Self {
+            apply: call("_apply", "$1,NULL,NULL,NULL,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12"),
+            swap: call("_swap", "NULL,$1,$2,$3,$4,$5,$6,$7,$8"),
+            purge: call("_purge", "NULL,$1,$2"),
+        }
+    }
+
+    /// Takes commands in order of id, no id twice. Gives the store's time and what each one found.
+    pub(crate) async fn apply(
+        &self,
+        client: &Client,
+        commands: &[&Command],
+        now: Option<Timestamp>,
+    ) -> Result<(Timestamp, Vec<Found>), Failure> {
+        let mut claims: (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) = Default::default();
+        let mut completes: (Vec<_>, Vec<_>, Vec<_>) = Default::default();
+        let mut releases: (Vec<_>, Vec<_>) = Default::default();
+        let mut reads = Vec::new();
+        for Command { id, action } in commands {
+            let id = &id.0[..];
+            match action {
+                Action::Claim(claim) => claims.extend([(
+                    id,
+                    &claim.fingerprint.0[..],
+                    &claim.token.0[..],
+                    micros(claim.lease),
+                    retention_micros(claim.retention),
+                )]),
+                Action::Complete { token, response } => {
+                    completes.extend([(id, &token.0[..], &response.0[..])]);
+                }
+                Action::Release { token } => releases.extend([(id, &token.0[..])]),
+                Action::Renew { .. } | Action::Inspect | Action::Forget => reads.push(id),
+            }
+        }
+        let parameters: [Parameter; _] = [
+            (&now.map(|now| now.0), Type::INT8),
+            (&or_null(claims.0), Type::BYTEA_ARRAY),
+            (&or_null(claims.1), Type::BYTEA_ARRAY),
+            (&or_null(claims.2), Type::BYTEA_ARRAY),
+            (&or_null(claims.3), Type::INT8_ARRAY),
+            (&or_null(claims.4), Type::INT8_ARRAY),
+            (&or_null(completes.0), Type::BYTEA_ARRAY),
+            (&or_null(completes.1), Type::BYTEA_ARRAY),
+            (&or_null(completes.2), Type::BYTEA_ARRAY),
+            (&or_null(releases.0), Type::BYTEA_ARRAY),
+            (&or_null(releases.1), Type::BYTEA_ARRAY),
+            (&or_null(reads), Type::BYTEA_ARRAY),
+        ];
+        let row = call(client, &self.apply, &parameters).await?;
+
+        let position = |id: &[u8]| {
+            commands.binary_search_by(|command| command.id.0[..].cmp(id)).map_err(|_| malformed())
+        };
+        let mut found: Vec<_> = commands.iter().map(|_| Found::Read(None)).collect();
+        for id in array(&row, "written")?.into_iter().flatten() {
+            found[position(id)?] = Found::Written;
+        }
+        for (state, response) in array(&row, "states")?.into_iter().zip(array(&row, "responses")?) {
+            let decoded = state.and_then(|state| state::decode(state, response));
+            let (id, record) = decoded.ok_or_else(malformed)?;
+            found[position(&id.0)?] = record.map_or(Found::LeftOut, |it| Found::Read(Some(it)));
+        }
+        Ok((Timestamp(row.try_get("now_at")?), found))
+    }
+
+    /// Says of each change whether it was made.
+    pub(crate) async fn swap(&self, client: &Client, swaps: &[Swap]) -> Result<Vec<bool>, Failure> {
+        fn column<'a, T>(swaps: &'a [Swap], get: impl Fn(&'a Record) -> T) -> Vec<Option<T>> {
+            swaps.iter().map(|swap| swap.to.as_ref().map(&get)).collect()
+        }
+        let ids: Vec<_> = swaps.iter().map(|swap| &swap.id.0[..]).collect();
+        let states: Vec<_> = swaps.iter().map(|swap| state::encode(swap.id, &swap.from)).collect();
+        let fingerprints: Vec<_> = swaps
+            .iter()
+            .map(|swap| swap.to.as_ref().filter(|_| !swap.lease_only))
+            .map(|to| to.map(|to| &to.fingerprint.0[..]))
+            .collect();
+        let leases = column(swaps, |to| match to.phase {
+            Phase::InFlight { lease_until, .. } => Some(lease_until.0),
+            Phase::Completed(_) => None,
+        });
+        let takeovers =
+            column(swaps, |to| matches!(to.phase, Phase::InFlight { taken_over: true, .. }));
+        let responses = column(swaps, |to| to.response().map(|response| &response.0[..]));
+        let parameters: [Parameter; _] = [
+            (&ids, Type::BYTEA_ARRAY),
+            (&states, Type::BYTEA_ARRAY),
+            (&column(swaps, |to| &to.owner.0[..]), Type::BYTEA_ARRAY),
+            (&leases, Type::INT8_ARRAY),
+            (&fingerprints, Type::BYTEA_ARRAY),
+            (&column(swaps, |to| to.expires_at.0), Type::INT8_ARRAY),
+            (&takeovers, Type::BOOL_ARRAY),
+            (&responses, Type::BYTEA_ARRAY),
+        ];
+        let row = call(client, &self.swap, &parameters).await?;
+        let mut written = array(&row, "written")?.into_iter().flatten().peekable();
+        Ok(ids.iter().map(|id| written.next_if_eq(id).is_some()).collect())
+    }
+
+    pub(crate) async fn purge(
+        &self,
+        client: &Client,
+        limit: usize,
+        now: Option<Timestamp>,
+    ) -> Result<usize, Failure> {
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let parameters: [Parameter; _] =
+            [(&now.map(|now| now.0), Type::INT8), (&limit, Type::INT8)];
+        let purged: i64 = call(client, &self.purge, &parameters).await?.try_get("purged")?;
+        usize::try_from(purged).map_err(|_| malformed())
+    }
+}
+
+/// The row arrives before the commit, so this reads on to the end of the reply.
+async fn call(client: &Client, sql: &str, parameters: &[Parameter<'_>]) -> Result<Row, Failure> {
+    client.query_typed(sql, parameters).await?.pop().ok_or_else(malformed)
+}
+
+fn array<'a>(row: &'a Row, column: &str) -> Result<Vec<Option<&'a [u8]>>, Failure> {
+    Ok(row.try_get::<_, Option<_>>(column)?.unwrap_or_default())
+}
+
+/// Postgres handles NULL faster than an empty array.
+fn or_null<T>(values: Vec<T>) -> Option<Vec<T>> {
+    Some(values).filter(|values| !values.is_empty())
+}
+
+fn micros(duration: Duration) -> i64 {
+    Timestamp(0).after(duration).0
+}
+
+fn retention_micros(retention: Retention) -> i64 {
+    retention.expiry(Timestamp(0)).0
+}
+
+fn malformed() -> Failure {
+    Failure::Other(StoreError::new(
+        "the Postgres store's reply is malformed; undo any change made by hand to its tables or procedures",
+    ))
+}

@@ -1,0 +1,112 @@
+//! The names of the store's tables and procedures, and the SQL that creates them.
+
+use std::collections::HashMap;
+
+use idem_core::{StoreError, Timestamp};
+
+/// Raise it with any change to the files in `sql/`.
+pub(crate) const VERSION: i32 = 1;
+
+/// Postgres silently cuts longer names short.
+const LONGEST_NAME: usize = 63;
+const LONGEST_SUFFIX: &str = "_leases_pkey";
+
+const SET_UP: [&str; 5] = [
+    include_str!("sql/tables.sql"),
+    include_str!("sql/apply.sql"),
+    include_str!("sql/swap.sql"),
+    include_str!("sql/purge.sql"),
+    include_str!("sql/save.sql"),
+];
+
+/// Makes this transaction's commit wait for the disk, without weakening a stronger setting.
+pub(crate) const DURABLE: &str = "CASE current_setting('synchronous_commit') \
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) ELSE '' END";
+
+/// Pieces that several procedures share. Each may use those before it.
+const FRAGMENTS: [(&str, &str); 5] = [
+    ("durable", DURABLE),
+    ("begin", include_str!("sql/begin.sql")),
+    ("now", "coalesce(now_at, (date_part('epoch', clock_timestamp()) * 1000000)::bigint)"),
+    // The lease of the record `r`, renewals included.
+    (
+        "lease",
+        "CASE WHEN r.response IS NULL THEN coalesce((SELECT l.lease_until FROM {leases} l \
+         WHERE l.id = r.id AND l.owner = r.owner), r.lease_until) END",
+    ),
+    // All of the record `r` but its response, as the `state` module reads it.
+    (
+        "state",
+        "r.id || r.fingerprint || r.owner || int8send(r.expires_at) \
+         || coalesce(int8send({lease}) || boolsend(r.taken_over), '')",
+    ),
+];
+
+/// Where one store lives inside a database.
+#[derive(Debug)]
+pub(crate) struct Names {
+    pub(crate) schema: String,
+    pub(crate) table: String,
+}
+
+impl Names {
+    pub(crate) fn new(schema: &str, table: &str) -> Result<Self, StoreError> {
+        let room = LONGEST_NAME - LONGEST_SUFFIX.len();
+        for (what, name, longest) in [("schema", schema, LONGEST_NAME), ("table", table, room)] {
+            if name.is_empty() || name.len() > longest || name.contains('\0') {
+                return Err(StoreError::new(format!(
+                    "the Postgres store cannot use {name:?} as its {what}; \
+                     choose a name of 1 to {longest} bytes with no NUL"
+                )));
+            }
+        }
+        Ok(Self { schema: schema.into(), table: table.into() })
+    }
+
+    /// The table's name with `suffix`, in its schema, ready to be put in SQL.
+    pub(crate) fn qualified(&self, suffix: &str) -> String {
+        format!("{}.{}", quote(&self.schema), self.unqualified(suffix))
+    }
+
+    fn unqualified(&self, suffix: &str) -> String {
+        quote(&format!("{}{suffix}", self.table))
+    }
+
+    pub(crate) fn set_up_sql(&self) -> String {
+        let mut values = HashMap::from([
+            ("records", self.qualified("")),
+            ("records_key", self.unqualified("_pkey")),
+            ("expiry", self.unqualified("_expiry")),
+            ("leases_key", self.unqualified(LONGEST_SUFFIX)),
+            ("quote", self.dollar_quote()),
+            ("never", Timestamp::NEVER.0.to_string()),
+            ("version", VERSION.to_string()),
+        ]);
+        for name in ["leases", "meta", "apply", "swap", "purge", "save"] {
+            values.insert(name, self.qualified(&format!("_{name}")));
+        }
+        for (name, fragment) in FRAGMENTS {
+            values.insert(name, fill(fragment.trim_end(), &values));
+        }
+        fill(&SET_UP.join("\n"), &values)
+    }
+
+    /// A delimiter for procedure bodies that neither name can close.
+    fn dollar_quote(&self) -> String {
+        let mut delimiter = String::from("$body$");
+        while self.schema.contains(&delimiter) || self.table.contains(&delimiter) {
+            delimiter.insert(1, '_');
+        }
+        delimiter
+    }
+}
+
+pub(crate) fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Replaces each `{name}` in one pass, so that braces in a value stay as they are.
+fn fill(template: &str, values: &HashMap<&str, String>) -> String {
+    let pieces = template.split(['{', '}']).enumerate();
+    pieces.map(|(at, piece)| if at % 2 == 0 { piece } else { &values[piece] }).collect()
+}

@@ -1,0 +1,74 @@
+-- Does what needs no decision, and reads the rest. No id may be given twice.
+-- Only the inserts can wait. They come first, and the caller sorts them, so batches cannot deadlock.
+CREATE PROCEDURE {apply}(
+    INOUT now_at bigint, INOUT written bytea[], INOUT states bytea[], INOUT responses bytea[],
+    claim_ids bytea[], claim_fingerprints bytea[], claim_owners bytea[],
+    claim_leases bigint[], claim_retentions bigint[],
+    complete_ids bytea[], complete_owners bytea[], complete_responses bytea[],
+    release_ids bytea[], release_owners bytea[],
+    read_ids bytea[]
+) LANGUAGE plpgsql AS {quote}
+DECLARE
+    settings text;
+    ids bytea[];
+BEGIN
+    {begin}
+    now_at := {now};
+
+    IF claim_ids IS NOT NULL THEN
+        WITH inserted AS (
+            INSERT INTO {records} AS r (expires_at, lease_until, taken_over, id, fingerprint, owner)
+            SELECT now_at + least(c.retention, {never} - now_at),
+                   now_at + least(c.lease, {never} - now_at), false, c.id, c.fingerprint, c.owner
+            FROM (SELECT unnest(claim_ids) AS id, unnest(claim_fingerprints) AS fingerprint,
+                         unnest(claim_owners) AS owner, unnest(claim_leases) AS lease,
+                         unnest(claim_retentions) AS retention) c
+            -- ON CONFLICT alone would wait for any open transaction that has updated the row.
+            WHERE NOT EXISTS (SELECT FROM {records} seen WHERE seen.id = c.id OFFSET 0)
+            ON CONFLICT (id) DO NOTHING
+            RETURNING r.id
+        ) SELECT array_agg(id) INTO written FROM inserted;
+    END IF;
+
+    IF complete_ids IS NOT NULL THEN
+        WITH completed AS (
+            UPDATE {records} r SET response = c.response, lease_until = NULL, taken_over = false
+            FROM (SELECT unnest(complete_ids) AS id, unnest(complete_owners) AS owner,
+                         unnest(complete_responses) AS response) c,
+                 LATERAL (SELECT o.ctid FROM {records} o
+                          WHERE o.id = c.id AND o.owner = c.owner AND o.response IS NULL
+                            AND o.expires_at > now_at
+                          FOR UPDATE SKIP LOCKED) owned
+            WHERE r.ctid = owned.ctid
+            RETURNING r.id
+        ) SELECT written || array_agg(id) INTO written FROM completed;
+    END IF;
+
+    IF release_ids IS NOT NULL THEN
+        WITH released AS (
+            DELETE FROM {records} r
+            USING (SELECT unnest(release_ids) AS id, unnest(release_owners) AS owner) c,
+                  LATERAL (SELECT o.ctid FROM {records} o
+                           WHERE o.id = c.id AND o.owner = c.owner AND o.response IS NULL
+                             AND o.expires_at > now_at AND NOT o.taken_over
+                           FOR UPDATE SKIP LOCKED) owned
+            WHERE r.ctid = owned.ctid
+            RETURNING r.id
+        ) SELECT array_agg(id) INTO ids FROM released;
+        DELETE FROM {leases} l WHERE l.id = ANY (ids);
+        written := written || ids;
+    END IF;
+
+    ids := claim_ids || complete_ids || release_ids || read_ids;
+    IF cardinality(ids) > coalesce(cardinality(written), 0) THEN
+        -- Responses that start beyond the first 32 MiB are left out.
+        SELECT array_agg(f.state), array_agg(CASE WHEN f.start < 33554432 THEN f.response END)
+        INTO states, responses
+        FROM (SELECT r.state, r.response,
+                     sum(length(r.response)) OVER (ROWS UNBOUNDED PRECEDING) - length(r.response) AS start
+              FROM (SELECT unnest(ids) AS id) c,
+                   LATERAL (SELECT {state} AS state, r.response
+                            FROM {records} r WHERE r.id = c.id OFFSET 0) r
+              WHERE c.id NOT IN (SELECT unnest(written))) f;
+    END IF;
+END {quote};

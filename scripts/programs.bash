@@ -1,0 +1,51 @@
+# Finds, and if need be installs, the programs that the Postgres tests run.
+
+# Debian keeps the servers off an ordinary user's PATH.
+find_programs() {
+    local newest
+    newest=$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1)
+    if [[ -x $newest ]]; then PATH=$PATH:${newest%/*}; fi
+    PATH=$PATH:/usr/sbin:/sbin
+}
+
+missing_packages() {
+    find_programs
+    command -v initdb >/dev/null || echo postgresql
+    command -v pgbouncer >/dev/null || echo pgbouncer
+    command -v openssl >/dev/null || echo openssl
+}
+
+# Runs as root. The packages would start system services, now and at each boot; the tests want neither.
+install_quietly() {
+    local policy=/usr/sbin/policy-rc.d package
+    if [[ ! -e $policy ]]; then
+        trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+        printf '#!/bin/sh\nexit 101\n' >"$policy"
+        chmod 755 "$policy"
+    fi
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" || return
+    for package in "$@"; do
+        systemctl disable "$package" >/dev/null 2>&1 || true
+    done
+}
+
+install_missing_packages() {
+    local packages
+    local -a install
+    packages=$(missing_packages | xargs)
+    [[ -n $packages ]] || return 0
+    if command -v apt-get >/dev/null; then
+        install=(bash -c "$(declare -f install_quietly); install_quietly $packages")
+        if ((EUID == 0)); then
+            "${install[@]}" || true
+        elif sudo -n true 2>/dev/null; then
+            sudo -n "${install[@]}" || true
+        fi
+    fi
+    packages=$(missing_packages | xargs)
+    if [[ -n $packages ]]; then
+        echo "The tests need these packages; install them and run this again: $packages" >&2
+        return 1
+    fi
+}
