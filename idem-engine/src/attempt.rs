@@ -1,0 +1,150 @@
+//! What a run knows about itself, and how it saves its result in its own transaction.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use idem_core::{
+    Disposition, Ending, Fingerprint, RecordId, Save, Token, Transaction, Verdict, derived_key,
+};
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use crate::builder::LONGEST;
+use crate::{Engine, Operation, Policy, Settlement};
+
+/// One run of an operation. Clones are the same run.
+#[derive(Clone)]
+pub struct Attempt(Arc<Run>);
+
+struct Run {
+    operation: Operation,
+    takeover: bool,
+    verdict: Mutex<Option<Verdict>>,
+    /// `None` if there is no key.
+    owner: Option<Owner>,
+}
+
+struct Owner {
+    engine: Engine,
+    token: Token,
+    deadline: Instant,
+}
+
+impl Attempt {
+    pub(crate) fn owning(
+        engine: Engine,
+        operation: Operation,
+        token: Token,
+        takeover: bool,
+    ) -> Self {
+        let deadline = Instant::now() + engine.0.limits.max_run;
+        let owner = Some(Owner { engine, token, deadline });
+        Self(Arc::new(Run { operation, takeover, verdict: Mutex::default(), owner }))
+    }
+
+    /// A run with no key, as for a unit test: saving does nothing, and derived keys are random.
+    pub fn unkeyed(takeover: bool) -> Self {
+        let operation = Operation {
+            id: RecordId(rand::random()),
+            fingerprint: Fingerprint([0; 32]),
+            policy: Policy::default(),
+        };
+        Self(Arc::new(Run { operation, takeover, verdict: Mutex::default(), owner: None }))
+    }
+
+    /// Whether an earlier run with this key died, perhaps after having its effect. Reconcile first if so.
+    pub fn is_takeover(&self) -> bool {
+        self.0.takeover
+    }
+
+    /// An idempotency key to pass to another service: a UUID that is the same for every run of this
+    /// request, and differs for each `label`.
+    pub fn derived_key(&self, label: &str) -> String {
+        derived_key(self.0.operation.id, self.0.operation.fingerprint, label)
+    }
+
+    /// Says that the effect has taken place, so the key is spent however this run ends.
+    pub fn happened(&self) {
+        *self.0.verdict.lock() = Some(Verdict::Happened);
+    }
+
+    /// Says that no effect has taken place, so the key is free again however this run ends.
+    pub fn nothing_happened(&self) {
+        *self.0.verdict.lock() = Some(Verdict::NothingHappened);
+    }
+
+    /// Prepares a job's result for [`Unsaved::save_in`]. The job should then return the same value.
+    pub fn result(&self, value: &impl Serialize) -> Result<Unsaved, serde_json::Error> {
+        Ok(self.encoded_result(vec![serde_json::to_vec(value)?.into()]))
+    }
+
+    /// [`result`](Self::result) for a layer that brings its own encoding. The parts are joined.
+    pub fn encoded_result(&self, parts: Vec<Bytes>) -> Unsaved {
+        Unsaved { attempt: self.clone(), parts }
+    }
+
+    /// When the run will be stopped.
+    pub fn deadline(&self) -> Instant {
+        self.0.owner.as_ref().map_or_else(|| Instant::now() + LONGEST, |owner| owner.deadline)
+    }
+
+    /// What becomes of the key if the run ends so, given its policy and what it has said.
+    pub fn disposition(&self, ending: Ending) -> Disposition {
+        Disposition::of(ending, *self.0.verdict.lock(), self.0.operation.policy.at_most_once)
+    }
+
+    /// The [`disposition`](Self::disposition), with `result` called if there is one to store.
+    pub fn settlement(&self, ending: Ending, result: impl FnOnce() -> Vec<Bytes>) -> Settlement {
+        match self.disposition(ending) {
+            Disposition::Complete => Settlement::Complete(result()),
+            Disposition::Release => Settlement::Release,
+            Disposition::Lapse => Settlement::Lapse,
+        }
+    }
+}
+
+/// A result that is ready to be saved in the run's own transaction.
+#[must_use = "call `save_in` before committing"]
+pub struct Unsaved {
+    attempt: Attempt,
+    parts: Vec<Bytes>,
+}
+
+impl Unsaved {
+    /// Saves the result in `transaction`, so that it commits or rolls back with the run's own writes.
+    ///
+    /// Pass `&mut tx` for sqlx and `&tx` for tokio-postgres, and await it; or `&tx` for rusqlite. It
+    /// fails with a [`SaveError`](crate::SaveError) if the lease was lost or the database is not the
+    /// store's. Without a key, or on a store that is not durable, it does nothing.
+    pub fn save_in<Driver, T: Transaction<Driver>>(&self, transaction: T) -> T::Saved {
+        let Run { operation, owner, .. } = &*self.attempt.0;
+        transaction.save(owner.as_ref().and_then(
+            |Owner { engine: Engine(engine), token, .. }| {
+                Some(Save {
+                    location: engine.location.clone()?,
+                    id: operation.id,
+                    token: *token,
+                    response: engine.sealer.seal(operation, &self.parts),
+                    idle_limit: engine.limits.lease,
+                })
+            },
+        ))
+    }
+}
+
+impl fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attempt")
+            .field("keyed", &self.0.owner.is_some())
+            .field("takeover", &self.0.takeover)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Unsaved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Unsaved").finish_non_exhaustive()
+    }
+}

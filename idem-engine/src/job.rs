@@ -1,0 +1,151 @@
+//! Typed run-once, for queue consumers and jobs. Inputs and results are JSON.
+
+use std::fmt;
+use std::time::Duration;
+
+use idem_core::{
+    Body, CallerId, Ending, Key, KeyError, Meaning, Request, Retention, Route, ScopedKey, Selection,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Attempt, Engine, Execution, Operation, Policy, Refused};
+
+/// Takes the place of an HTTP method in a job's scope. No method can be spelled so.
+const METHOD: &str = "(job)";
+
+/// One request to run a job once.
+#[derive(Debug)]
+#[must_use]
+pub struct Job {
+    name: String,
+    key: Result<Key, KeyError>,
+    input: Result<Meaning, serde_json::Error>,
+    caller: CallerId,
+    policy: Policy,
+}
+
+/// A job's result.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Done<T> {
+    /// What the first run returned.
+    pub value: T,
+    /// Whether it comes from an earlier run.
+    pub replayed: bool,
+}
+
+/// Why a job has no result.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError<E> {
+    /// The job returned this error. It is not stored, so the key can be used again.
+    #[error("{0}")]
+    Failed(E),
+    /// The engine refused. [`Refused::is_temporary`] says whether to try again.
+    #[error(transparent)]
+    Refused(#[from] Refused),
+    /// The key is not 1 to 255 visible ASCII characters.
+    #[error("invalid idempotency key: {0}")]
+    Key(#[from] KeyError),
+    /// The input cannot be written as JSON.
+    #[error("the job's input cannot be written as JSON: {0}")]
+    Input(serde_json::Error),
+}
+
+impl Job {
+    /// `name` says what kind of job it is and `key` which one, such as a message's id. The same key
+    /// with other `input` is a mismatch; pass `&()` to compare nothing.
+    pub fn new(name: &str, key: impl AsRef<str>, input: &(impl Serialize + ?Sized)) -> Self {
+        let input = serde_json::to_vec(input).map(|json| {
+            let body =
+                Body { bytes: &json.into(), content_type: "application/json", encoded: false };
+            body.read(None, &Selection::default()).meaning
+        });
+        let key = Key::new(key.as_ref());
+        Self {
+            name: name.to_owned(),
+            key,
+            input,
+            caller: CallerId::shared(),
+            policy: Policy::default(),
+        }
+    }
+
+    /// Whose key it is, if different tenants may choose the same one. By default a job's keys are shared.
+    pub fn caller(self, caller: impl Into<CallerId>) -> Self {
+        Self { caller: caller.into(), ..self }
+    }
+
+    /// How long the key is remembered: a `Duration`, or [`Retention::Forever`]. The default is 24 hours.
+    pub fn retention(mut self, retention: impl Into<Retention>) -> Self {
+        self.policy.retention = retention.into();
+        self
+    }
+
+    /// Never runs again after a crash, a panic or an error, unless the run said
+    /// [`nothing_happened`](Attempt::nothing_happened).
+    pub fn at_most_once(mut self) -> Self {
+        self.policy.at_most_once = true;
+        self
+    }
+
+    /// Waits this long for a run that is under way, instead of being refused at once.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.policy.wait = wait;
+        self
+    }
+
+    /// The job's key in its scope, for [`Engine::inspect`] and [`Engine::forget`].
+    pub fn scoped_key(&self) -> Result<ScopedKey, KeyError> {
+        Ok(ScopedKey::new(self.caller.clone(), METHOD, Route::named(&self.name), self.key.clone()?))
+    }
+}
+
+impl Engine {
+    /// Runs `work` unless the job has already run, and gives the first result either way.
+    ///
+    /// `Ok` is stored as JSON; `Err` frees the key. The work has a task of its own, so it finishes and
+    /// is saved even if this future is dropped.
+    pub async fn run<T, E, F>(
+        &self,
+        job: Job,
+        work: impl FnOnce(Attempt) -> F + Send + 'static,
+    ) -> Result<Done<T>, RunError<E>>
+    where
+        T: Serialize + DeserializeOwned + Send + 'static,
+        E: Send + 'static,
+        F: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        let key = job.scoped_key()?;
+        let body = &job.input.map_err(RunError::Input)?;
+        let fingerprint = key.fingerprint(Request { path: "", query: "", headers: &[], body });
+        let operation = Operation { id: key.record_id(), fingerprint, policy: job.policy };
+
+        let execution = self.execute(operation, async |attempt: Attempt| {
+            let result = work(attempt.clone()).await;
+            let ending = if result.is_ok() { Ending::Result } else { Ending::Failed };
+            // What cannot be written as JSON spends the key, since the job has run.
+            let json = || result.iter().flat_map(serde_json::to_vec).map(Into::into).collect();
+            let settlement = attempt.settlement(ending, json);
+            (result, settlement)
+        });
+        let (stored, replayed) = match execution.await? {
+            Execution::Ran(result) => {
+                return result
+                    .map(|value| Done { value, replayed: false })
+                    .map_err(RunError::Failed);
+            }
+            Execution::Saved { stored, .. } => (stored, false),
+            Execution::Replayed(stored) => (stored, true),
+        };
+        Ok(Done {
+            value: serde_json::from_slice(&stored).map_err(|_| Refused::Unreadable)?,
+            replayed,
+        })
+    }
+}
+
+impl<T> fmt::Debug for Done<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Done").field("replayed", &self.replayed).finish_non_exhaustive()
+    }
+}

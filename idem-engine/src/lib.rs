@@ -1,0 +1,35 @@
+#![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod attempt;
+mod batch;
+mod builder;
+mod claim;
+mod engine;
+mod inspect;
+mod job;
+mod leases;
+mod link;
+mod operation;
+mod purge;
+mod run;
+mod seal;
+mod settle;
+mod slots;
+mod telemetry;
+mod wait;
+
+pub use idem_core::{CallerId, Key, KeyError, Retention, Route, SaveError, ScopedKey};
+pub use idem_memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use idem_postgres::PostgresStore;
+#[cfg(feature = "sqlite")]
+pub use idem_sqlite::SqliteStore;
+
+pub use attempt::{Attempt, Unsaved};
+pub use builder::{EngineBuilder, StartError};
+pub use engine::Engine;
+pub use inspect::{KeyInfo, KeyState};
+pub use job::{Done, Job, RunError};
+pub use operation::{Execution, MAX_RESULT_BYTES, Operation, Policy, Refused, Settlement};
+pub use seal::generate_secret;

@@ -1,0 +1,65 @@
+//! Sends one command to the store, within the deadline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use idem_core::{Command, Outcome, RecordId, StoreError};
+use tokio::time::{Instant, sleep};
+
+use crate::batch::{Batcher, guarded};
+
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub(crate) batcher: Arc<Batcher>,
+    pub(crate) deadline: Duration,
+}
+
+pub(crate) struct Answer {
+    /// Never [`Outcome::Busy`].
+    pub(crate) outcome: Outcome,
+    /// No later than when it took effect, so a lease counted from here ends no later than the real one.
+    pub(crate) sent_at: Instant,
+}
+
+impl Link {
+    pub(crate) async fn send(&self, command: &Command) -> Result<Answer, StoreError> {
+        let until_not_busy = async {
+            let mut pauses = None;
+            loop {
+                let sent_at = Instant::now();
+                match self.batcher.submit(command.clone()).await? {
+                    Outcome::Busy => {
+                        pauses.get_or_insert_with(|| Pauses::new(command.id, 1, 100)).next().await
+                    }
+                    outcome => return Ok(Answer { outcome, sent_at }),
+                }
+            }
+        };
+        guarded(self.deadline, until_not_busy).await
+    }
+}
+
+/// An endless, growing series of pauses.
+pub(crate) struct Pauses(ExponentialBackoff);
+
+impl Pauses {
+    /// The jitter is seeded by the record, which spreads keys apart and lets a simulation repeat itself.
+    pub(crate) fn new(id: RecordId, first_millis: u64, last_millis: u64) -> Self {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(first_millis))
+            .with_max_delay(Duration::from_millis(last_millis))
+            .without_max_times()
+            .with_jitter()
+            .with_jitter_seed(u64::from_le_bytes(std::array::from_fn(|index| id.0[index])));
+        Self(backoff.build())
+    }
+
+    pub(crate) async fn next(&mut self) {
+        sleep(self.0.next().unwrap_or_default()).await;
+    }
+}
+
+pub(crate) fn unexpected(outcome: &Outcome) -> StoreError {
+    StoreError::new(format!("it gave an outcome that the command cannot have: {outcome:?}"))
+}

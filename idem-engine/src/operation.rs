@@ -1,0 +1,124 @@
+//! What goes into the engine and what comes out, for layers that bring their own encoding.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use idem_core::{Fingerprint, RecordId, Retention, StoreError};
+
+/// The longest result that is stored. A longer one spends its key: see [`Refused::NotReplayable`].
+pub const MAX_RESULT_BYTES: usize = 256 << 20;
+
+/// One request to run something once.
+#[derive(Clone, Copy, Debug)]
+pub struct Operation {
+    /// From [`ScopedKey::record_id`](crate::ScopedKey::record_id).
+    pub id: RecordId,
+    /// From [`ScopedKey::fingerprint`](crate::ScopedKey::fingerprint).
+    pub fingerprint: Fingerprint,
+    /// How its key is treated.
+    pub policy: Policy,
+}
+
+/// How the keys of one route or job are treated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// How long a key is remembered. The default is 24 hours.
+    pub retention: Retention,
+    /// Whether a crash or a failure forbids another run. The default is no.
+    pub at_most_once: bool,
+    /// How long a duplicate waits for the first result. The default is not at all.
+    pub wait: Duration,
+}
+
+/// What a run wants done with its key. [`Attempt::disposition`](crate::Attempt::disposition) says which.
+pub enum Settlement {
+    /// Store these bytes, joined. With none, the key is spent and there is nothing to replay.
+    Complete(Vec<Bytes>),
+    /// Free the key.
+    Release,
+    /// Leave the key as a crash would.
+    Lapse,
+}
+
+/// How an operation was answered.
+pub enum Execution<T> {
+    /// It ran.
+    Ran(T),
+    /// It ran and saved a result in its own transaction, which stands whatever it then returned.
+    Saved {
+        /// What it returned.
+        value: T,
+        /// What it saved.
+        stored: Bytes,
+    },
+    /// This is another run's result.
+    Replayed(Bytes),
+}
+
+/// Why there is no result.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refused {
+    /// Another run holds the key.
+    #[error("another run with this key has not finished; try again shortly")]
+    InUse,
+    /// The key was first used with other input.
+    #[error("this key was used with other input; use a new key")]
+    Mismatch,
+    /// A run of an at-most-once operation crashed or failed, and may have had its effect.
+    #[error(
+        "an earlier run with this key may or may not have taken effect; check before using a new key"
+    )]
+    OutcomeUnknown,
+    /// The operation ran, but its result could not be stored.
+    #[error("this key's operation has run, but its result could not be kept")]
+    NotReplayable,
+    /// The run passed the time limit and was dropped. It counts as a crash.
+    #[error("the run passed its time limit and was stopped; try again with the same key")]
+    Stopped,
+    /// The store is down or too slow.
+    #[error("the idempotency store failed: {0}")]
+    Store(StoreError),
+    /// The store has no room for a new key.
+    #[error("the idempotency store is full; try again later, or raise its capacity")]
+    Full,
+    /// The stored result cannot be opened or decoded.
+    #[error(
+        "the stored result cannot be read; configure the secret that sealed it, and keep its type readable"
+    )]
+    Unreadable,
+    /// Too many operations are in progress.
+    #[error("too many operations are in progress; try again shortly")]
+    Overloaded,
+    /// The engine is shutting down.
+    #[error("the engine is shutting down; try again on another server")]
+    Draining,
+}
+
+impl Refused {
+    /// Whether the same request may succeed later. A consumer should then leave its message on the queue.
+    pub fn is_temporary(&self) -> bool {
+        !matches!(self, Self::Mismatch | Self::OutcomeUnknown | Self::NotReplayable)
+    }
+}
+
+impl fmt::Debug for Settlement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Complete(_) => "Complete(..)",
+            Self::Release => "Release",
+            Self::Lapse => "Lapse",
+        })
+    }
+}
+
+impl<T> fmt::Debug for Execution<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ran(_) => "Ran(..)",
+            Self::Saved { .. } => "Saved { .. }",
+            Self::Replayed(_) => "Replayed(..)",
+        })
+    }
+}

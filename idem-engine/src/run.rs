@@ -1,0 +1,110 @@
+//! One operation from claim to answer.
+
+use std::panic::{AssertUnwindSafe, resume_unwind};
+
+use futures_util::FutureExt;
+use idem_core::Ending;
+use tokio::task::JoinHandle;
+use tokio::time::timeout_at;
+use tracing::{Instrument, debug_span};
+
+use crate::claim::Claimed;
+use crate::settle::Overruled;
+use crate::{Attempt, Engine, Execution, Operation, Refused, Settlement, telemetry};
+
+impl Engine {
+    /// Runs `work` once, in a task of its own, so that it finishes and is saved even if this future is
+    /// dropped. A panic in `work` settles the key and then continues here.
+    ///
+    /// This is for layers that bring their own encoding. Jobs use [`run`](Self::run).
+    pub async fn execute<T, F>(
+        &self,
+        operation: Operation,
+        work: impl FnOnce(Attempt) -> F + Send + 'static,
+    ) -> Result<Execution<T>, Refused>
+    where
+        T: Send + 'static,
+        F: Future<Output = (T, Settlement)> + Send + 'static,
+    {
+        let engine = self.clone();
+        join(tokio::spawn(
+            async move { engine.execute_in_place(operation, work).await }.in_current_span(),
+        ))
+        .await
+    }
+
+    /// [`execute`](Self::execute) for work that is not `Send`. It must be called inside a `LocalSet`.
+    pub async fn execute_local<T: 'static, F: Future<Output = (T, Settlement)> + 'static>(
+        &self,
+        operation: Operation,
+        work: impl FnOnce(Attempt) -> F + 'static,
+    ) -> Result<Execution<T>, Refused> {
+        let engine = self.clone();
+        let task = async move { engine.execute_in_place(operation, work).await };
+        join(tokio::task::spawn_local(task.in_current_span())).await
+    }
+
+    /// [`execute`](Self::execute) for work that borrows. It has no task of its own, so dropping this
+    /// future counts as a crash: use it only where futures are always polled to their end.
+    pub async fn execute_in_place<T, F: Future<Output = (T, Settlement)>>(
+        &self,
+        operation: Operation,
+        work: impl FnOnce(Attempt) -> F,
+    ) -> Result<Execution<T>, Refused> {
+        let answer = self.answer(&operation, work).await;
+        telemetry::answered(operation.id, answer.as_ref());
+        answer
+    }
+
+    async fn answer<T, F: Future<Output = (T, Settlement)>>(
+        &self,
+        operation: &Operation,
+        work: impl FnOnce(Attempt) -> F,
+    ) -> Result<Execution<T>, Refused> {
+        let id = operation.id;
+        let (hold, takeover) =
+            match self.claim_or_wait(operation).instrument(debug_span!("idem.claim", ?id)).await? {
+                Claimed::Owned { hold, takeover } => (hold, takeover),
+                Claimed::Replay(result) => return Ok(Execution::Replayed(result)),
+            };
+        if takeover {
+            telemetry::took_over(id);
+        }
+
+        let attempt = Attempt::owning(self.clone(), *operation, hold.token, takeover);
+        let running = AssertUnwindSafe(async { work(attempt.clone()).await }).catch_unwind();
+        let (ended, settlement) = match timeout_at(attempt.deadline(), running).await {
+            Ok(Ok((value, settlement))) => (Ok(value), settlement),
+            Ok(Err(panic)) => (Err(Some(panic)), attempt.settlement(Ending::Failed, Vec::new)),
+            Err(_) => (Err(None), attempt.settlement(Ending::Stopped, Vec::new)),
+        };
+
+        let overruled = self
+            .settle(operation, hold, settlement)
+            .instrument(debug_span!("idem.settle", ?id))
+            .await;
+        match (overruled, ended) {
+            (Some(Overruled::BySave(sealed)), Ok(value)) => {
+                Ok(Execution::Saved { value, stored: self.open(operation, &sealed)? })
+            }
+            (Some(Overruled::BySave(sealed) | Overruled::ByResult(sealed)), _) => {
+                self.open(operation, &sealed).map(Execution::Replayed)
+            }
+            (Some(Overruled::ByOwner), _) => Err(Refused::InUse),
+            (None, Ok(value)) => Ok(Execution::Ran(value)),
+            (None, Err(None)) => Err(Refused::Stopped),
+            (None, Err(Some(panic))) => {
+                telemetry::panicked();
+                resume_unwind(panic)
+            }
+        }
+    }
+}
+
+async fn join<T>(task: JoinHandle<Result<T, Refused>>) -> Result<T, Refused> {
+    task.await.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(panic) => resume_unwind(panic),
+        // Only a runtime that is shutting down cancels the task.
+        Err(_) => Err(Refused::Draining),
+    })
+}

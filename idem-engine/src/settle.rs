@@ -1,0 +1,106 @@
+//! Tells the store how a run ended, for as long as that takes.
+
+use std::time::Duration;
+
+use idem_core::{Action, Command, Outcome, Record, Sealed};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout_at};
+
+use crate::claim::Hold;
+use crate::link::Pauses;
+use crate::{Engine, Operation, Settlement, telemetry};
+
+/// What settling found that overrules the run's own answer.
+pub(crate) enum Overruled {
+    /// The run saved this in its own transaction.
+    BySave(Sealed),
+    /// Another run stored this.
+    ByResult(Sealed),
+    /// Another run has the key and no result yet.
+    ByOwner,
+}
+
+impl Engine {
+    /// Returns once the store has acknowledged, or at the deadline while the attempts go on.
+    pub(crate) async fn settle(
+        &self,
+        operation: &Operation,
+        hold: Hold,
+        settlement: Settlement,
+    ) -> Option<Overruled> {
+        let token = hold.token;
+        let action = match settlement {
+            Settlement::Complete(parts) => {
+                Action::Complete { token, response: self.0.sealer.seal(operation, &parts) }
+            }
+            Settlement::Release => Action::Release { token },
+            Settlement::Lapse => Action::Renew { token, lease: Duration::ZERO },
+        };
+        let command = Command { id: operation.id, action };
+        let deadline = Instant::now() + self.0.limits.deadline;
+        let mut outcome = self.try_to_settle(&command, &hold).await;
+        if outcome.is_none() {
+            outcome = timeout_at(deadline, self.settle_in_background(command.clone(), hold))
+                .await
+                .ok()
+                .and_then(Result::ok);
+        }
+
+        let sent = match &command.action {
+            Action::Complete { response, .. } => Some(response),
+            _ => None,
+        };
+        // After expiry or Forget the record may be another request's, which has no bearing on this one.
+        let is_this_request = |record: &Record| record.fingerprint == operation.fingerprint;
+        match outcome {
+            Some(Outcome::Lost(Some(record))) if is_this_request(&record) => {
+                Some(record.response().cloned().map_or(Overruled::ByOwner, Overruled::ByResult))
+            }
+            Some(Outcome::Unchanged(Some(record))) if record.response() != sent => {
+                record.response().cloned().map(Overruled::BySave)
+            }
+            None if sent.is_some() => {
+                telemetry::save_failed(operation.id);
+                None
+            }
+            _ => None,
+        }
+    }
+
+    /// The hold, and so the renewals and the place in a drain, last until the store acknowledges.
+    pub(crate) fn settle_in_background(&self, command: Command, hold: Hold) -> JoinHandle<Outcome> {
+        let engine = self.clone();
+        self.0.runtime.spawn(async move {
+            let mut pauses = Pauses::new(command.id, 10, 500);
+            loop {
+                match engine.try_to_settle(&command, &hold).await {
+                    Some(outcome) => return outcome,
+                    None => pauses.next().await,
+                }
+            }
+        })
+    }
+
+    async fn try_to_settle(&self, command: &Command, hold: &Hold) -> Option<Outcome> {
+        let gives_up = !matches!(command.action, Action::Complete { .. });
+        let pause_renewals = |paused| {
+            hold.lease
+                .iter()
+                .filter(|_| gives_up)
+                .for_each(|slot| slot.update(|lease| lease.paused = paused));
+        };
+        pause_renewals(true);
+        match self.0.link.send(command).await.map(|answer| answer.outcome) {
+            Ok(outcome @ (Outcome::Applied | Outcome::Unchanged(_))) => Some(outcome),
+            Ok(outcome @ Outcome::Lost(_)) => {
+                // Without a lease this only tidies up after a claim that may never have landed.
+                hold.lease.iter().for_each(|_| telemetry::lease_lost(command.id));
+                Some(outcome)
+            }
+            _ => {
+                pause_renewals(false);
+                None
+            }
+        }
+    }
+}

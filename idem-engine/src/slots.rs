@@ -1,0 +1,69 @@
+//! A table in which each record has at most one occupant, whose leaving others can wait for.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use idem_core::RecordId;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+pub(crate) struct Slots<T>(Mutex<HashMap<RecordId, Occupant<T>>>);
+
+struct Occupant<T> {
+    value: T,
+    /// Made only when somebody waits.
+    watchers: Option<watch::Sender<()>>,
+}
+
+/// Occupies a slot until it is dropped.
+pub(crate) struct Slot<T> {
+    slots: Arc<Slots<T>>,
+    id: RecordId,
+}
+
+impl<T> Slots<T> {
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self(Mutex::default()))
+    }
+
+    pub(crate) fn occupy(self: &Arc<Self>, id: RecordId, value: T) -> Option<Slot<T>> {
+        let mut slots = self.0.lock();
+        let Entry::Vacant(vacant) = slots.entry(id) else { return None };
+        vacant.insert(Occupant { value, watchers: None });
+        Some(Slot { slots: Arc::clone(self), id })
+    }
+
+    pub(crate) fn with<R>(&self, id: RecordId, visit: impl FnOnce(&mut T) -> R) -> Option<R> {
+        self.0.lock().get_mut(&id).map(|occupant| visit(&mut occupant.value))
+    }
+
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(RecordId, &mut T)) {
+        self.0.lock().iter_mut().for_each(|(id, occupant)| visit(*id, &mut occupant.value));
+    }
+
+    /// A channel that changes when the occupant has news and closes when it leaves. `None` if there is none.
+    pub(crate) fn watch(&self, id: RecordId) -> Option<watch::Receiver<()>> {
+        Some(self.0.lock().get_mut(&id)?.watchers.get_or_insert_default().subscribe())
+    }
+}
+
+impl<T> Slot<T> {
+    pub(crate) fn update(&self, change: impl FnOnce(&mut T)) {
+        self.slots.with(self.id, change);
+    }
+
+    pub(crate) fn leave_with_news(self) {
+        if let Some(Occupant { watchers: Some(watchers), .. }) = self.slots.0.lock().get(&self.id) {
+            watchers.send_replace(());
+        }
+    }
+}
+
+impl<T> Drop for Slot<T> {
+    fn drop(&mut self) {
+        let occupant = self.slots.0.lock().remove(&self.id);
+        // Wakes the watchers after the lock is free.
+        drop(occupant);
+    }
+}
