@@ -1,0 +1,9 @@
+//! The client as a user meets it: against scripts on a paused clock, and over loopback sockets.
+#![allow(clippy::unwrap_used, reason = "the fixtures are test code too")]
+
+mod failures;
+mod keys;
+mod retries;
+mod script;
+mod socket;
+mod wire;
