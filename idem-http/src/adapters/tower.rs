@@ -1,0 +1,111 @@
+//! The layer as a tower `Layer`.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::{fmt, mem};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{Request, Response};
+use http_body::Body as HttpBody;
+use pin_project_lite::pin_project;
+use tower_layer::Layer;
+use tower_service::Service;
+
+use crate::{Admission, Body, IdempotencyLayer};
+
+/// A tower service inside an [`IdempotencyLayer`]. The inner service gets requests with a [`Body`].
+#[derive(Clone, Debug)]
+pub struct Idempotency<S> {
+    layer: IdempotencyLayer,
+    inner: S,
+}
+
+impl<S> Layer<S> for IdempotencyLayer {
+    type Service = Idempotency<S>;
+
+    fn layer(&self, inner: S) -> Idempotency<S> {
+        Idempotency { layer: self.clone(), inner }
+    }
+}
+
+#[cfg(feature = "tonic")]
+impl<S: tonic::server::NamedService> tonic::server::NamedService for Idempotency<S> {
+    const NAME: &'static str = S::NAME;
+}
+
+impl<S, B, R> Service<Request<B>> for Idempotency<S>
+where
+    S: Service<Request<Body<B>>, Response = Response<R>> + Clone + Send + 'static,
+    S::Error: Send,
+    S::Future: Send,
+    B: HttpBody<Data = Bytes, Error: Send> + Send + 'static,
+    R: HttpBody<Data = Bytes, Error: Send> + Send + 'static,
+{
+    type Response = Response<Body<R>>;
+    type Error = S::Error;
+    type Future = ResponseFuture<S::Future, R, S::Error>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        let has_header = |name: &_| request.headers().contains_key(name);
+        if let Some(attempt) =
+            self.layer.bypass(request.method().as_str(), has_header, request.extensions().get())
+        {
+            request.extensions_mut().insert(attempt);
+            return ResponseFuture {
+                kind: Kind::Passing { future: self.inner.call(request.map(Body::passing)) },
+            };
+        }
+        // The service that was made ready is the one that must be called.
+        let Self { layer, mut inner } = mem::replace(self, self.clone());
+        let future = Box::pin(async move {
+            match layer.admit(request, None).await {
+                Admission::Pass(request) => Ok(inner.call(request).await?.map(Body::passing)),
+                Admission::Keyed(keyed) => keyed.run(move |request| inner.call(request)).await,
+                Admission::Refused(response) => Ok(response.map(Body::from)),
+            }
+        });
+        ResponseFuture { kind: Kind::Admitting { future } }
+    }
+}
+
+pin_project! {
+    /// The response of [`Idempotency`].
+    pub struct ResponseFuture<F, R: HttpBody, E> {
+        #[pin]
+        kind: Kind<F, R, E>,
+    }
+}
+
+pin_project! {
+    #[project = KindProjection]
+    enum Kind<F, R: HttpBody, E> {
+        Passing { #[pin] future: F },
+        Admitting { future: BoxFuture<'static, Result<Response<Body<R>>, E>> },
+    }
+}
+
+impl<F: Future<Output = Result<Response<R>, E>>, R: HttpBody<Data = Bytes>, E> Future
+    for ResponseFuture<F, R, E>
+{
+    type Output = Result<Response<Body<R>>, E>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.project().kind.project() {
+            KindProjection::Passing { future } => {
+                future.poll(context).map_ok(|response| response.map(Body::passing))
+            }
+            KindProjection::Admitting { future } => future.as_mut().poll(context),
+        }
+    }
+}
+
+impl<F, R: HttpBody, E> fmt::Debug for ResponseFuture<F, R, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,135 @@
+//! What a handler can learn about its run, and how it saves its response in its own transaction.
+
+use std::fmt;
+
+use bytes::Bytes;
+use http::{HeaderMap, Response, StatusCode};
+use idem_core::Transaction;
+use serde::Serialize;
+use serde::ser::Error;
+
+use crate::body::Whole;
+use crate::dialect::{JSON, respond};
+use crate::{IdempotencyLayer, stored};
+
+/// One run of a handler. Every request inside the layer has one in its extensions, with or without a key.
+///
+/// It is an extractor in axum and actix-web, where asking for it on a route without the layer is a 500.
+#[derive(Clone)]
+pub struct Attempt {
+    pub(crate) run: idem_engine::Attempt,
+    /// `None` in a unit test.
+    pub(crate) layer: Option<IdempotencyLayer>,
+}
+
+impl Attempt {
+    pub(crate) fn unkeyed(layer: &IdempotencyLayer) -> Self {
+        Self { run: idem_engine::Attempt::unkeyed(false), layer: Some(layer.clone()) }
+    }
+
+    /// For calling a handler in a unit test. It behaves as for a request without a key.
+    pub fn for_test() -> Self {
+        Self { run: idem_engine::Attempt::unkeyed(false), layer: None }
+    }
+
+    /// [`for_test`](Self::for_test), but it says that it [is a takeover](Self::is_takeover).
+    pub fn takeover_for_test() -> Self {
+        Self { run: idem_engine::Attempt::unkeyed(true), layer: None }
+    }
+
+    /// Whether an earlier run with this key died, perhaps after having its effect. Reconcile first if so.
+    pub fn is_takeover(&self) -> bool {
+        self.run.is_takeover()
+    }
+
+    /// An idempotency key to pass to another service: a UUID that is the same for every run of this
+    /// request and differs for each `label`. Without a key it is random.
+    pub fn derived_key(&self, label: &str) -> String {
+        self.run.derived_key(label)
+    }
+
+    /// Says that the effect has taken place, so the response is kept whatever its status. If the handler
+    /// then panics, retries get *not replayable*.
+    pub fn happened(&self) {
+        self.run.happened();
+    }
+
+    /// Says that no effect has taken place, so the response is not kept and the key is free again, even
+    /// on an at-most-once route.
+    pub fn nothing_happened(&self) {
+        self.run.nothing_happened();
+    }
+
+    /// A JSON response that can be saved in the handler's transaction. `status` is any framework's `StatusCode`.
+    pub fn json(
+        &self,
+        status: impl Into<u16>,
+        value: &(impl Serialize + ?Sized),
+    ) -> Result<Reply, serde_json::Error> {
+        let status = StatusCode::from_u16(status.into()).map_err(serde_json::Error::custom)?;
+        Ok(self.reply(respond(status, JSON, serde_json::to_vec(value)?)))
+    }
+
+    /// Any response, made ready to be saved in the handler's transaction.
+    pub fn reply(&self, response: Response<impl Into<Bytes>>) -> Reply {
+        Reply { attempt: self.clone(), response: response.map(Into::into) }
+    }
+}
+
+/// A response that can be saved in the handler's own transaction. Save it, commit, and return it.
+#[must_use = "save it with `save_in`, and return it from the handler"]
+pub struct Reply {
+    attempt: Attempt,
+    response: Response<Bytes>,
+}
+
+impl Reply {
+    /// The headers, to add to before saving.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.response.headers_mut()
+    }
+
+    /// Saves the response in `transaction`, so that it commits or rolls back with the handler's own
+    /// writes, and the handler takes effect exactly once wherever the process dies.
+    ///
+    /// | driver | call | features |
+    /// | --- | --- | --- |
+    /// | sqlx | `reply.save_in(&mut tx).await?` | `sqlx`, and `postgres` or `sqlite` |
+    /// | tokio-postgres, deadpool-postgres | `reply.save_in(&tx).await?` | `postgres` |
+    /// | rusqlite | `reply.save_in(&tx)?` | `sqlite` |
+    ///
+    /// It fails with a [`SaveError`](crate::SaveError) if the lease was lost or the database is not the
+    /// store's; do not commit then. Without a key, or on `memory:`, it does nothing.
+    pub fn save_in<Driver, T: Transaction<Driver>>(&self, transaction: T) -> T::Saved {
+        let (response, data) = (&self.response, self.response.body());
+        let encoded = self.attempt.layer.as_ref().map(|IdempotencyLayer(settings)| {
+            let body =
+                (data.len() <= settings.response_limit).then_some(Whole { data, trailers: None });
+            stored::encode(
+                response.status(),
+                response.headers(),
+                body,
+                &settings.unreplayed_headers,
+            )
+        });
+        self.attempt.run.encoded_result(encoded.unwrap_or_default()).save_in(transaction)
+    }
+}
+
+impl From<Reply> for Response<Bytes> {
+    fn from(reply: Reply) -> Self {
+        reply.response
+    }
+}
+
+impl fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.run.fmt(f)
+    }
+}
+
+impl fmt::Debug for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reply").field("status", &self.response.status()).finish_non_exhaustive()
+    }
+}

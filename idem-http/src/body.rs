@@ -1,0 +1,231 @@
+//! One body type for what passes through, what was buffered, and what the layer answers by itself.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::{fmt, mem};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::HeaderMap;
+use http_body::{Body as HttpBody, Frame, SizeHint};
+use pin_project_lite::pin_project;
+use tokio::time::{Instant, timeout_at};
+
+pin_project! {
+    /// The body of a request or a response that has been through the layer.
+    pub struct Body<B: HttpBody> {
+        #[pin]
+        kind: Kind<B>,
+    }
+}
+
+pin_project! {
+    #[project = KindProjection]
+    enum Kind<B: HttpBody> {
+        Passing { #[pin] body: B },
+        // The second chunk is the one that passed a limit, which is not worth joining to the first.
+        Held { chunks: [Bytes; 2], tail: Tail<B> },
+    }
+}
+
+/// What follows the bytes that are held.
+enum Tail<B: HttpBody> {
+    End(Option<Box<HeaderMap>>),
+    Unread(Pin<Box<B>>),
+    /// `error` is `None` for a panic.
+    Failed {
+        error: Option<B::Error>,
+        flushed: bool,
+    },
+}
+
+/// A body that was read to its end.
+pub(crate) struct Whole<'a> {
+    pub(crate) data: &'a Bytes,
+    pub(crate) trailers: Option<&'a HeaderMap>,
+}
+
+/// Why a body was not read to its end.
+pub(crate) enum Cut {
+    TooLong,
+    Failed,
+}
+
+impl<B: HttpBody<Data = Bytes>> Body<B> {
+    pub(crate) fn passing(body: B) -> Self {
+        Self { kind: Kind::Passing { body } }
+    }
+
+    pub(crate) fn complete(data: Bytes, trailers: Option<HeaderMap>) -> Self {
+        Self {
+            kind: Kind::Held {
+                chunks: [data, Bytes::new()],
+                tail: Tail::End(trailers.map(Box::new)),
+            },
+        }
+    }
+
+    /// Reads up to `limit` bytes, and until `deadline`. Nothing is lost: the result yields all that `body` would have.
+    pub(crate) async fn buffer(body: B, limit: usize, deadline: Option<Instant>) -> Self {
+        let expected = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if expected > limit {
+            return Self::passing(body);
+        }
+        let mut body = Box::pin(body);
+        let mut data = Joined { first: Bytes::new(), all: Vec::new(), expected };
+        let mut excess = Bytes::new();
+        let read = async {
+            loop {
+                match poll_fn(|context| body.as_mut().poll_frame(context))
+                    .await
+                    .map(|frame| frame.map(Frame::into_data))
+                {
+                    None => return Some(Tail::End(None)),
+                    Some(Err(error)) => {
+                        return Some(Tail::Failed { error: Some(error), flushed: false });
+                    }
+                    Some(Ok(Err(trailers))) => {
+                        return Some(Tail::End(trailers.into_trailers().ok().map(Box::new)));
+                    }
+                    Some(Ok(Ok(chunk))) if chunk.len() <= limit - data.len() => data.push(chunk),
+                    Some(Ok(Ok(chunk))) => {
+                        excess = chunk;
+                        return None;
+                    }
+                }
+            }
+        };
+        let panicked = |_| Some(Tail::Failed { error: None, flushed: false });
+        let read = AssertUnwindSafe(read).catch_unwind().map(|tail| tail.unwrap_or_else(panicked));
+        let tail = match deadline {
+            Some(deadline) => timeout_at(deadline, read).await.unwrap_or(None),
+            None => read.await,
+        };
+        Self {
+            kind: Kind::Held {
+                chunks: [data.finish(), excess],
+                tail: tail.unwrap_or(Tail::Unread(body)),
+            },
+        }
+    }
+
+    pub(crate) fn whole(&self) -> Result<Whole<'_>, Cut> {
+        match &self.kind {
+            Kind::Held { chunks: [data, _], tail: Tail::End(trailers) } => {
+                Ok(Whole { data, trailers: trailers.as_deref() })
+            }
+            Kind::Held { tail: Tail::Failed { .. }, .. } => Err(Cut::Failed),
+            _ => Err(Cut::TooLong),
+        }
+    }
+}
+
+/// Joins chunks, with no copy if there is only one.
+struct Joined {
+    first: Bytes,
+    all: Vec<u8>,
+    expected: usize,
+}
+
+impl Joined {
+    fn len(&self) -> usize {
+        self.first.len() + self.all.len()
+    }
+
+    fn push(&mut self, chunk: Bytes) {
+        if self.len() == 0 {
+            self.first = chunk;
+        } else if !chunk.is_empty() {
+            self.all.reserve(self.expected.saturating_sub(self.all.len()));
+            self.all.extend_from_slice(&mem::take(&mut self.first));
+            self.all.extend_from_slice(&chunk);
+        }
+    }
+
+    fn finish(self) -> Bytes {
+        if self.all.is_empty() { self.first } else { self.all.into() }
+    }
+}
+
+impl<B: HttpBody<Data = Bytes>> HttpBody for Body<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let (chunks, tail) = match self.project().kind.project() {
+            KindProjection::Passing { body } => return body.poll_frame(context),
+            KindProjection::Held { chunks, tail } => (chunks, tail),
+        };
+        if let Some(chunk) = chunks.iter_mut().find(|chunk| !chunk.is_empty()) {
+            return Poll::Ready(Some(Ok(Frame::data(mem::take(chunk)))));
+        }
+        match tail {
+            Tail::End(trailers) => {
+                Poll::Ready(trailers.take().map(|trailers| Ok(Frame::trailers(*trailers))))
+            }
+            Tail::Unread(body) => body.as_mut().poll_frame(context),
+            // A server that meets an error closes the connection, so let it send what came before.
+            Tail::Failed { flushed: flushed @ false, .. } => {
+                *flushed = true;
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+            Tail::Failed { error, .. } => {
+                let error =
+                    error.take().unwrap_or_else(|| resume_unwind(Box::new("the body panicked")));
+                *tail = Tail::End(None);
+                Poll::Ready(Some(Err(error)))
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.kind {
+            Kind::Passing { body } => body.is_end_stream(),
+            Kind::Held { chunks, tail } => {
+                chunks.iter().all(Bytes::is_empty) && matches!(tail, Tail::End(None))
+            }
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let (chunks, tail) = match &self.kind {
+            Kind::Passing { body } => return body.size_hint(),
+            Kind::Held { chunks, tail } => (chunks, tail),
+        };
+        let held = chunks.iter().map(|chunk| chunk.len() as u64).sum();
+        match tail {
+            Tail::End(None) => SizeHint::with_exact(held),
+            // An exact length would make HTTP/1 drop the trailers, or hide the failure.
+            _ => {
+                let mut hint = SizeHint::new();
+                hint.set_lower(held);
+                hint
+            }
+        }
+    }
+}
+
+impl<B: HttpBody<Data = Bytes>> From<Bytes> for Body<B> {
+    fn from(data: Bytes) -> Self {
+        Self::complete(data, None)
+    }
+}
+
+/// An empty body, which some tower layers need in order to answer by themselves.
+impl<B: HttpBody<Data = Bytes>> Default for Body<B> {
+    fn default() -> Self {
+        Bytes::new().into()
+    }
+}
+
+impl<B: HttpBody> fmt::Debug for Body<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,114 @@
+//! How the layer learns who is calling.
+
+use std::any::type_name;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::Extensions;
+use http::request::Parts;
+use idem_core::CallerId;
+
+use crate::hook::{Hook, Identity};
+
+/// Says who a request's key belongs to. No caller ever sees another's response.
+///
+/// It must be an authenticated identity and never a raw header: a replay skips the handler, so this is
+/// what keeps a revoked credential from getting one. A keyed request whose caller is unknown gets 401.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Caller {
+    pub(crate) source: Source,
+    /// actix-web has extensions and extractors of its own, so its adapter finds the caller first.
+    #[cfg(feature = "actix")]
+    pub(crate) on_actix: Option<Hook<crate::adapters::actix::FindCaller>>,
+}
+
+type FromExtensions = dyn Fn(&Extensions) -> Option<CallerId> + Send + Sync;
+type FromHead = dyn Fn(Parts) -> BoxFuture<'static, Option<CallerId>> + Send + Sync;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Source {
+    Shared,
+    Extension(&'static str, Hook<FromExtensions>),
+    Head(Hook<FromHead>),
+}
+
+/// A caller that an adapter has already found.
+#[derive(Clone)]
+pub(crate) struct FoundCaller(pub(crate) Option<CallerId>);
+
+impl Caller {
+    /// Reads the extension `T` that the application's authentication, outside the layer, left on the request.
+    ///
+    /// `identify` gives owned parts, such as `("api-key", key.id)` or `("user", user.name.clone())`.
+    pub fn extension<T, C>(identify: impl Fn(&T) -> C + Send + Sync + 'static) -> Self
+    where
+        T: Send + Sync + 'static,
+        C: Into<CallerId>,
+    {
+        let identity = Identity::of(&identify);
+        let identify = Arc::new(move |extension: &T| identify(extension).into());
+        Self {
+            #[cfg(feature = "actix")]
+            on_actix: Some(Hook::new(
+                identity,
+                crate::adapters::actix::from_extension(Arc::clone(&identify)),
+            )),
+            source: Source::Extension(
+                type_name::<T>(),
+                Hook::new(identity, Arc::new(move |all: &Extensions| all.get().map(&*identify))),
+            ),
+        }
+    }
+
+    /// Authenticates a copy of the request's head, for an application that does so in its handlers.
+    /// `None` means that the caller is unknown.
+    pub fn from_head<C, F>(authenticate: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    where
+        C: Into<CallerId>,
+        F: Future<Output = Option<C>> + Send + 'static,
+    {
+        let identity = Identity::of(&authenticate);
+        let find = move |head| authenticate(head).map(|caller| caller.map(Into::into)).boxed();
+        Self::of(Source::Head(Hook::new(identity, Arc::new(find))))
+    }
+
+    /// Puts everybody in one scope, for a route without authentication. Whoever sends the same key and
+    /// request gets the stored response.
+    pub fn shared() -> Self {
+        Self::of(Source::Shared)
+    }
+
+    pub(crate) fn of(source: Source) -> Self {
+        Self {
+            source,
+            #[cfg(feature = "actix")]
+            on_actix: None,
+        }
+    }
+
+    pub(crate) async fn find(&self, head: &Parts) -> Option<CallerId> {
+        let caller = match (&self.source, head.extensions.get()) {
+            (Source::Shared, _) => return Some(CallerId::shared()),
+            (_, Some(FoundCaller(found))) => found.clone(),
+            (Source::Extension(_, find), None) => find(&head.extensions),
+            (Source::Head(find), None) => find(head.clone()).await,
+        };
+        match (&caller, &self.source) {
+            (Some(caller), _) if caller.is_blank() => {
+                tracing::error!(
+                    "refused a keyed request: its caller's id is empty, so it names nobody"
+                );
+            }
+            (Some(_), _) => return caller,
+            (None, Source::Extension(name, _)) => tracing::error!(
+                "refused a keyed request: it has no `{name}` extension to say who is calling; \
+                 authentication must run before the idempotency layer, so add its layer afterwards"
+            ),
+            (None, _) => tracing::info!(
+                "refused a keyed request: the `Caller` function did not know who is calling"
+            ),
+        }
+        None
+    }
+}

@@ -1,0 +1,64 @@
+//! gRPC's view of HTTP: a failed call is 200 too, and its outcome is in `grpc-status`.
+//!
+//! It is recognised by content type and not by a feature, so that no way of wiring the layer keeps a failed call.
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use crate::Reason;
+use crate::dialect::respond;
+
+const GRPC: &str = "application/grpc";
+const STATUS: &str = "grpc-status";
+
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
+    let rest =
+        headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().strip_prefix(GRPC.as_bytes()));
+    matches!(rest, Some([] | [b'+' | b';', ..]))
+}
+
+/// The HTTP status that means the same as the `grpc-status` among `fields`.
+pub(crate) fn status(fields: &HeaderMap) -> Option<StatusCode> {
+    Some(match fields.get(STATUS)?.as_bytes() {
+        b"0" => StatusCode::OK,
+        b"1" => StatusCode::REQUEST_TIMEOUT,      // CANCELLED
+        b"3" | b"11" => StatusCode::BAD_REQUEST,  // INVALID_ARGUMENT, OUT_OF_RANGE
+        b"4" => StatusCode::GATEWAY_TIMEOUT,      // DEADLINE_EXCEEDED
+        b"5" => StatusCode::NOT_FOUND,            // NOT_FOUND
+        b"6" => StatusCode::CONFLICT,             // ALREADY_EXISTS
+        b"7" => StatusCode::FORBIDDEN,            // PERMISSION_DENIED
+        b"8" => StatusCode::TOO_MANY_REQUESTS,    // RESOURCE_EXHAUSTED
+        b"9" => StatusCode::UNPROCESSABLE_ENTITY, // FAILED_PRECONDITION
+        b"10" => StatusCode::LOCKED,              // ABORTED, which asks for another try
+        b"12" => StatusCode::NOT_IMPLEMENTED,     // UNIMPLEMENTED
+        b"14" => StatusCode::SERVICE_UNAVAILABLE, // UNAVAILABLE
+        b"16" => StatusCode::UNAUTHORIZED,        // UNAUTHENTICATED
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    })
+}
+
+pub(crate) fn refusal(reason: &Reason) -> Response<Bytes> {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+    let status = match reason {
+        Reason::InvalidKey(..) | Reason::IncompleteBody | Reason::Mismatch => 3, // INVALID_ARGUMENT
+        Reason::TooLarge(_) => 8, // RESOURCE_EXHAUSTED
+        Reason::OutcomeUnknown | Reason::NotReplayable(_) => 9, // FAILED_PRECONDITION
+        Reason::InUse => 10,      // ABORTED
+        Reason::ConflictingLayers => 13, // INTERNAL
+        Reason::Unavailable => 14, // UNAVAILABLE
+        Reason::CallerUnknown => 16, // UNAUTHENTICATED
+    };
+    let mut response = respond(StatusCode::OK, GRPC, Bytes::new());
+    let headers = response.headers_mut();
+    headers.insert(STATUS, HeaderValue::from(status));
+    headers.insert("idempotency-code", HeaderValue::from_static(reason.code()));
+    if let Ok(message) = utf8_percent_encode(&reason.to_string(), ESCAPED).to_string().parse() {
+        headers.insert("grpc-message", message);
+    }
+    if reason.is_temporary() {
+        headers.insert("grpc-retry-pushback-ms", HeaderValue::from(1000));
+    }
+    response
+}

@@ -1,0 +1,231 @@
+//! The layer and its settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::request::Parts;
+use http::{HeaderName, StatusCode};
+use idem_core::{Retention, Route, Selection, wire};
+use idem_engine::{Engine, MAX_RESULT_BYTES, Policy};
+
+use crate::hook::{Hook, Identity};
+use crate::{Caller, Dialect};
+
+const DEFAULT_LIMIT: usize = 8 << 20;
+
+/// Makes the routes inside it safe to retry.
+///
+/// It is a tower `Layer` and an actix-web middleware, with the matching feature, and
+/// [`admit`](Self::admit) serves every other framework. Clone it to give some routes other settings.
+/// Authentication, compression and CORS belong outside it.
+///
+/// A keyed handler runs in a task of its own. It keeps the request's tracing span but not task-locals,
+/// so set those inside the layer.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct IdempotencyLayer(pub(crate) Arc<Settings>);
+
+type KeepRule = dyn Fn(StatusCode) -> bool + Send + Sync;
+type Comparison = dyn Fn(&Parts, &[u8]) -> Vec<u8> + Send + Sync;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Settings {
+    pub(crate) engine: Engine,
+    pub(crate) caller: Caller,
+    pub(crate) dialect: Dialect,
+    pub(crate) policy: Policy,
+    pub(crate) route: Option<Route>,
+    pub(crate) key_header: HeaderName,
+    /// The header as the application spells it, for messages.
+    pub(crate) key_header_text: String,
+    pub(crate) key_field: Option<String>,
+    pub(crate) key_required: bool,
+    pub(crate) selection: Selection,
+    /// Sorted, so that the order of the settings does not change a fingerprint.
+    pub(crate) compared_headers: Vec<HeaderName>,
+    pub(crate) comparison: Option<Hook<Comparison>>,
+    pub(crate) keep: Option<Hook<KeepRule>>,
+    pub(crate) unreplayed_headers: Vec<HeaderName>,
+    pub(crate) request_limit: usize,
+    pub(crate) response_limit: usize,
+}
+
+/// Whether a status is kept unless [`IdempotencyLayer::keep_when`] says otherwise: 2xx, 301 to 303,
+/// 404, 409 and 422.
+pub fn kept_by_default(status: StatusCode) -> bool {
+    idem_core::kept_by_default(status.as_u16())
+}
+
+#[track_caller]
+fn header_name(name: &str) -> HeaderName {
+    let Ok(name) = name.parse() else { panic!("`{name}` is not a header name") };
+    name
+}
+
+impl IdempotencyLayer {
+    /// A layer with the default settings.
+    pub fn new(engine: Engine, caller: Caller) -> Self {
+        Self(Arc::new(Settings {
+            engine,
+            caller,
+            dialect: Dialect::default(),
+            policy: Policy::default(),
+            route: None,
+            key_header: header_name(wire::KEY_HEADER),
+            key_header_text: wire::KEY_HEADER.to_owned(),
+            key_field: None,
+            key_required: false,
+            selection: Selection::default(),
+            compared_headers: Vec::new(),
+            comparison: None,
+            keep: None,
+            unreplayed_headers: Vec::new(),
+            request_limit: DEFAULT_LIMIT,
+            response_limit: DEFAULT_LIMIT,
+        }))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Reads the key from this header. The default is `Idempotency-Key`.
+    ///
+    /// # Panics
+    /// If `name` is not a header name.
+    #[track_caller]
+    pub fn key_header(self, name: &str) -> Self {
+        let header = header_name(name);
+        self.with(|settings| {
+            (settings.key_header, settings.key_header_text) = (header, name.to_owned())
+        })
+    }
+
+    /// Also reads the key from the body field `idempotencyKey`, in JSON or a form.
+    ///
+    /// Every body is then read before the handler runs, and one that cannot be read is refused, since
+    /// it may hold a key.
+    pub fn key_in_body(self) -> Self {
+        self.key_field(wire::KEY_FIELD)
+    }
+
+    /// [`key_in_body`](Self::key_in_body), with another name for the top-level field.
+    pub fn key_field(self, name: &str) -> Self {
+        self.with(|settings| settings.key_field = Some(name.to_owned()))
+    }
+
+    /// Refuses a request without a key, unless its method is safe. By default it runs unprotected.
+    pub fn require_key(self) -> Self {
+        self.with(|settings| settings.key_required = true)
+    }
+
+    /// Scopes keys to this name, so that they survive a change of the route's template.
+    pub fn route_name(self, name: &str) -> Self {
+        self.with(|settings| settings.route = Some(Route::named(name)))
+    }
+
+    /// How long a key is remembered: a `Duration`, or [`Retention::Forever`]. The default is 24 hours.
+    pub fn retention(self, retention: impl Into<Retention>) -> Self {
+        self.with(|settings| settings.policy.retention = retention.into())
+    }
+
+    /// Has a duplicate wait this long for the first response. By default it gets *in use* at once.
+    pub fn wait(self, wait: Duration) -> Self {
+        self.with(|settings| settings.policy.wait = wait)
+    }
+
+    /// Never runs a key again after a crash, a panic, 408 or 5xx: retries get *outcome unknown*, unless
+    /// the handler said [`nothing_happened`](crate::Attempt::nothing_happened).
+    pub fn at_most_once(self) -> Self {
+        self.with(|settings| settings.policy.at_most_once = true)
+    }
+
+    /// Compares only these fields of a JSON body, given as JSON Pointers such as `/amount`.
+    ///
+    /// # Panics
+    /// If one is not a JSON Pointer to a field.
+    #[track_caller]
+    pub fn only_fields(self, pointers: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self.select(pointers, Selection::only)
+    }
+
+    /// Leaves these fields of a JSON body out of the comparison, given as JSON Pointers such as `/metadata`.
+    ///
+    /// # Panics
+    /// If one is not a JSON Pointer to a field.
+    #[track_caller]
+    pub fn ignore_fields(self, pointers: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self.select(pointers, Selection::ignore)
+    }
+
+    #[track_caller]
+    fn select(
+        mut self,
+        pointers: impl IntoIterator<Item: AsRef<str>>,
+        add: fn(&mut Selection, &str) -> Result<(), idem_core::PointerError>,
+    ) -> Self {
+        for pointer in pointers {
+            if let Err(error) = add(&mut Arc::make_mut(&mut self.0).selection, pointer.as_ref()) {
+                panic!("{error}");
+            }
+        }
+        self
+    }
+
+    /// Compares this request header too. By default no header makes a difference.
+    ///
+    /// # Panics
+    /// If `name` is not a header name.
+    #[track_caller]
+    pub fn compare_header(self, name: &str) -> Self {
+        let name = header_name(name);
+        self.with(|Settings { compared_headers: names, .. }| {
+            names.push(name);
+            names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+            names.dedup();
+        })
+    }
+
+    /// Compares what `meaning` makes of the head and the body, **in place of the query and the body**.
+    /// The path still counts.
+    pub fn compare_with<M: Into<Vec<u8>>>(
+        self,
+        meaning: impl Fn(&Parts, &[u8]) -> M + Send + Sync + 'static,
+    ) -> Self {
+        let identity = Identity::of(&meaning);
+        let comparison = Arc::new(move |head: &Parts, body: &[u8]| meaning(head, body).into());
+        self.with(|settings| settings.comparison = Some(Hook::new(identity, comparison)))
+    }
+
+    /// Keeps a response when `rule` accepts its status. The default is [`kept_by_default`].
+    pub fn keep_when(self, rule: impl Fn(StatusCode) -> bool + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.keep = Some(Hook::new(Identity::of(&rule), Arc::new(rule))))
+    }
+
+    /// Leaves this response header out of replays, as `Set-Cookie`, `Date` and request ids always are.
+    ///
+    /// # Panics
+    /// If `name` is not a header name.
+    #[track_caller]
+    pub fn never_replay_header(self, name: &str) -> Self {
+        let name = header_name(name);
+        self.with(|settings| settings.unreplayed_headers.push(name))
+    }
+
+    /// How refusals look. The default is [`Dialect::envelope`].
+    pub fn dialect(self, dialect: Dialect) -> Self {
+        self.with(|settings| settings.dialect = dialect)
+    }
+
+    /// The longest request body that the layer reads; a longer one gets 413. The default is 8 MiB.
+    pub fn request_limit(self, bytes: usize) -> Self {
+        self.with(|settings| settings.request_limit = bytes)
+    }
+
+    /// The longest response body that is stored. A longer one reaches the first caller, and retries get
+    /// *not replayable*. The default is 8 MiB and the most is 256 MiB.
+    pub fn response_limit(self, bytes: usize) -> Self {
+        self.with(|settings| settings.response_limit = bytes.min(MAX_RESULT_BYTES))
+    }
+}

@@ -1,0 +1,42 @@
+#![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod adapters;
+mod admit;
+mod attempt;
+mod body;
+mod caller;
+mod capture;
+mod dialect;
+mod exchange;
+mod grpc;
+mod hook;
+mod keyed;
+mod layer;
+mod refusal;
+mod stored;
+
+#[doc(no_inline)]
+pub use {bytes::Bytes, http};
+
+#[cfg(feature = "postgres")]
+pub use idem_engine::PostgresStore;
+#[cfg(feature = "sqlite")]
+pub use idem_engine::SqliteStore;
+pub use idem_engine::{
+    CallerId, Engine, EngineBuilder, Key, KeyError, KeyInfo, KeyState, MemoryStore, Retention,
+    Route, SaveError, ScopedKey, StartError, generate_secret,
+};
+
+#[cfg(feature = "actix")]
+pub use adapters::actix::IdempotencyMiddleware;
+#[cfg(feature = "tower")]
+pub use adapters::tower::{Idempotency, ResponseFuture};
+pub use admit::Admission;
+pub use attempt::{Attempt, Reply};
+pub use body::Body;
+pub use caller::Caller;
+pub use dialect::{Dialect, UnknownDialect};
+pub use keyed::Keyed;
+pub use layer::{IdempotencyLayer, kept_by_default};
+pub use refusal::{KeyPlace, Reason, Refusal};
