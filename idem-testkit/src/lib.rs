@@ -1,1 +1,20 @@
+#![doc = include_str!("../README.md")]
 
+mod checks;
+mod clock;
+mod failing;
+mod fixture;
+mod guarantees;
+mod history;
+mod model;
+mod rig;
+mod script;
+mod settings;
+mod suite;
+mod words;
+
+pub use clock::FakeClock;
+pub use failing::{FailingStore, Health};
+pub use fixture::Fixture;
+pub use settings::Settings;
+pub use suite::{Check, Failure, check_all};

@@ -1,0 +1,70 @@
+//! The few ids, owners, requests and durations that the checks build commands from.
+//!
+//! Values of one kind differ only in their last bytes, which name them in reports and catch a store
+//! that compares a prefix.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use idem_core::{Action, Claim, Fingerprint, RecordId, Retention, Sealed, Token};
+
+pub(crate) const TICK: Duration = Duration::from_micros(1);
+pub(crate) const LEASE: Duration = Duration::from_secs(10);
+pub(crate) const RETENTION: Duration = Duration::from_secs(100);
+/// A lease that outlasts [`RETENTION`].
+pub(crate) const LONG_LEASE: Duration = Duration::from_secs(1000);
+
+/// Neither valid UTF-8 nor a C string.
+fn awkward<const N: usize>(last: u8) -> [u8; N] {
+    let mut bytes = [0xff; N];
+    bytes[1] = 0;
+    bytes[N - 1] = last;
+    bytes
+}
+
+/// Each `series` has its own ids, so that cases can share a database.
+pub(crate) fn id(series: u64, key: u16) -> RecordId {
+    let mut bytes = awkward(0);
+    bytes[2..10].copy_from_slice(&series.to_be_bytes());
+    bytes[30..].copy_from_slice(&key.to_be_bytes());
+    RecordId(bytes)
+}
+
+pub(crate) fn key_of(id: RecordId) -> u16 {
+    u16::from_be_bytes([id.0[30], id.0[31]])
+}
+
+pub(crate) fn token(owner: u8) -> Token {
+    Token(awkward(owner))
+}
+
+pub(crate) fn fingerprint(request: u8) -> Fingerprint {
+    Fingerprint(awkward(request))
+}
+
+/// The usual claim, which checks vary field by field.
+pub(crate) fn terms(owner: u8) -> Claim {
+    Claim {
+        fingerprint: fingerprint(1),
+        token: token(owner),
+        lease: LEASE,
+        retention: Retention::For(RETENTION),
+        take_over: true,
+    }
+}
+
+pub(crate) fn claim(owner: u8) -> Action {
+    Action::Claim(terms(owner))
+}
+
+pub(crate) fn renew(owner: u8, lease: Duration) -> Action {
+    Action::Renew { token: token(owner), lease }
+}
+
+pub(crate) fn complete(owner: u8, response: impl Into<Bytes>) -> Action {
+    Action::Complete { token: token(owner), response: Sealed(response.into()) }
+}
+
+pub(crate) fn release(owner: u8) -> Action {
+    Action::Release { token: token(owner) }
+}
