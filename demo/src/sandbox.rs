@@ -1,0 +1,89 @@
+//! Routes for trying failures with curl. `Sandbox-*` request headers say how to answer.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, Path, Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::database::new_id;
+use crate::error::{Error, Result};
+
+const NOTE: &str = "This response was made by one run of the handler. Send the same request with the same key, \
+                    and these bytes come back with the same run and id, marked Idempotent-Replayed: true.";
+
+pub(crate) type Runs = Arc<Mutex<HashMap<String, u64>>>;
+
+pub(crate) fn routes<S>(runs: Runs) -> Router<S> {
+    let methods = get(count).post(run).put(run).patch(run).delete(run);
+    Router::new().route("/{name}", methods).layer(DefaultBodyLimit::max(8 << 20)).with_state(runs)
+}
+
+/// Holds a response back after the handler's work is done and before idem sees it.
+pub(crate) async fn delay(request: Request, next: Next) -> Result<Response> {
+    let millis = setting(request.headers(), "sandbox-delay-ms")?;
+    let response = next.run(request).await;
+    if let Some(millis) = millis {
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+    }
+    Ok(response)
+}
+
+async fn count(State(runs): State<Runs>, Path(name): Path<String>) -> Json<Value> {
+    Json(json!({ "runs": runs.lock().get(&name).unwrap_or(&0) }))
+}
+
+async fn run(
+    State(runs): State<Runs>,
+    Path(name): Path<String>,
+    asked: HeaderMap,
+    _body: Bytes,
+) -> Result<Response> {
+    let run = *runs.lock().entry(name).and_modify(|runs| *runs += 1).or_insert(1);
+    assert!(!asked.contains_key("sandbox-panic"), "the request asked for a panic");
+
+    let status = setting(&asked, "sandbox-status")?.unwrap_or(StatusCode::CREATED);
+    let headers: Option<HeaderMap> = asked.get_all("sandbox-header").iter().map(header).collect();
+    let headers =
+        headers.ok_or_else(|| Error::invalid("Write `Sandbox-Header` as `Name: value`."))?;
+    let body = match setting(&asked, "sandbox-bytes")? {
+        Some(length) => {
+            ([(CONTENT_TYPE, "application/octet-stream")], random_bytes(length)).into_response()
+        }
+        None => Json(json!({ "run": run, "id": new_id("sbx"), "note": NOTE })).into_response(),
+    };
+    Ok((status, headers, body).into_response())
+}
+
+fn setting<T: FromStr>(headers: &HeaderMap, name: &'static str) -> Result<Option<T>> {
+    let parse = |value: &HeaderValue| value.to_str().ok()?.parse().ok();
+    headers
+        .get(name)
+        .map(|value| parse(value).ok_or_else(|| Error::invalid(format!("`{name}` is invalid."))))
+        .transpose()
+}
+
+fn header(line: &HeaderValue) -> Option<(HeaderName, HeaderValue)> {
+    let mut halves = line.as_bytes().splitn(2, |&byte| byte == b':');
+    Some((halves.next()?.try_into().ok()?, halves.next()?.trim_ascii().try_into().ok()?))
+}
+
+fn random_bytes(length: usize) -> Body {
+    const CHUNK: usize = 64 << 10;
+    Body::from_stream(futures_util::stream::iter((0..length).step_by(CHUNK).map(move |start| {
+        let mut chunk = vec![0_u8; CHUNK.min(length - start)];
+        rand::fill(&mut chunk[..]);
+        Ok::<_, Infallible>(chunk)
+    })))
+}
