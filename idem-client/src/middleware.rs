@@ -34,7 +34,7 @@ impl Idempotency {
     pub fn new() -> Self {
         Self {
             placement: Placement {
-                header: HeaderName::try_from(wire::KEY_HEADER).expect("the default name is valid"),
+                header: header_name(wire::KEY_HEADER),
                 field: wire::KEY_FIELD.into(),
                 writes_field: false,
             },
@@ -54,9 +54,13 @@ impl Idempotency {
     }
 
     /// The header that carries the key. The default is `Idempotency-Key`.
+    ///
+    /// # Panics
+    /// If `name` is not a header name.
     #[must_use]
-    pub fn key_header(mut self, name: HeaderName) -> Self {
-        self.placement.header = name;
+    #[track_caller]
+    pub fn key_header(mut self, name: &str) -> Self {
+        self.placement.header = header_name(name);
         self
     }
 
@@ -65,7 +69,7 @@ impl Idempotency {
     ///
     /// A body that has no key and cannot take one is sent once, since the server may not read the header.
     #[must_use]
-    pub fn key_in_field(mut self, name: impl Into<String>) -> Self {
+    pub fn key_in_field(mut self, name: &str) -> Self {
         self.placement.field = name.into();
         self.placement.writes_field = true;
         self
@@ -117,6 +121,11 @@ impl Idempotency {
         self.in_use = Some(Arc::new(is_in_use));
         self
     }
+}
+
+#[track_caller]
+fn header_name(name: &str) -> HeaderName {
+    name.parse().expect("`key_header` takes a header name, such as `Idempotency-Key`")
 }
 
 impl Default for Idempotency {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use http::{Extensions, HeaderName, Method};
+use http::{Extensions, Method};
 use idem_client::{Cause, ErrorExt, Idempotency, Key, KeyError, ResponseExt, stable_key};
 use serde_json::json;
 
@@ -127,7 +127,7 @@ async fn a_body_that_cannot_take_the_field_is_sent_once_unchanged() {
 
 #[tokio::test(start_paused = true)]
 async fn the_header_can_have_another_name() {
-    let options = Idempotency::new().key_header(HeaderName::from_static("x-once"));
+    let options = Idempotency::new().key_header("X-Once");
     let (client, script) = scripted(options, &[OK]);
     let response = client.post(URL).send().await.unwrap();
     assert_eq!(script.seen()[0].headers["x-once"], response.idempotency_key().unwrap().as_str());

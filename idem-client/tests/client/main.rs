@@ -3,6 +3,8 @@
 
 mod failures;
 mod keys;
+mod layer;
+mod lossy;
 mod retries;
 mod script;
 mod socket;
