@@ -9,4 +9,5 @@ macro_rules! pages {
 }
 
 pages! {
+    client: "client.md",
 }
