@@ -35,6 +35,8 @@ pub(crate) struct Swap {
 #[derive(Debug)]
 pub(crate) struct Procedures {
     apply: String,
+    claim_one: String,
+    complete_one: String,
     swap: String,
     purge: String,
 }
@@ -44,6 +46,8 @@ impl Procedures {
         let call = |suffix, arguments| format!("CALL {}({arguments})", names.qualified(suffix));
         Self {
             apply: call("_apply", "$1,NULL,NULL,NULL,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12"),
+            claim_one: call("_apply_one", "$1,NULL,NULL,NULL,$2,$3,$4,$5,$6"),
+            complete_one: call("_apply_one", "$1,NULL,NULL,$4,$2,$3,NULL,NULL,NULL"),
             swap: call("_swap", "NULL,$1,$2,$3,$4,$5,$6,$7,$8"),
             purge: call("_purge", "NULL,$1,$2"),
         }
@@ -51,6 +55,43 @@ impl Procedures {
 
     /// Takes commands in order of id, no id twice. Gives the store's time and what each one found.
     pub(crate) async fn apply(
+        &self,
+        client: &Client,
+        commands: &[&Command],
+        now: Option<Timestamp>,
+    ) -> Result<(Timestamp, Vec<Found>), Failure> {
+        let row = match commands {
+            [Command { id, action: Action::Claim(claim) }] => {
+                let parameters: [Parameter; _] = [
+                    (&now.map(|now| now.0), Type::INT8),
+                    (&&id.0[..], Type::BYTEA),
+                    (&&claim.token.0[..], Type::BYTEA),
+                    (&&claim.fingerprint.0[..], Type::BYTEA),
+                    (&micros(claim.lease), Type::INT8),
+                    (&retention_micros(claim.retention), Type::INT8),
+                ];
+                call(client, &self.claim_one, &parameters).await?
+            }
+            [Command { id, action: Action::Complete { token, response } }] => {
+                let parameters: [Parameter; _] = [
+                    (&now.map(|now| now.0), Type::INT8),
+                    (&&id.0[..], Type::BYTEA),
+                    (&&token.0[..], Type::BYTEA),
+                    (&&response.0[..], Type::BYTEA),
+                ];
+                call(client, &self.complete_one, &parameters).await?
+            }
+            _ => return self.apply_many(client, commands, now).await,
+        };
+        let found = match (row.try_get("written")?, row.try_get("state")?) {
+            (Some(true), _) => Found::Written,
+            (_, None) => Found::Read(None),
+            (_, Some(state)) => read(state, row.try_get("sealed")?)?.1,
+        };
+        Ok((Timestamp(row.try_get("now_at")?), vec![found]))
+    }
+
+    async fn apply_many(
         &self,
         client: &Client,
         commands: &[&Command],
@@ -101,9 +142,8 @@ impl Procedures {
             found[position(id)?] = Found::Written;
         }
         for (state, response) in array(&row, "states")?.into_iter().zip(array(&row, "responses")?) {
-            let decoded = state.and_then(|state| state::decode(state, response));
-            let (id, record) = decoded.ok_or_else(malformed)?;
-            found[position(&id.0)?] = record.map_or(Found::LeftOut, |it| Found::Read(Some(it)));
+            let (id, record) = read(state.ok_or_else(malformed)?, response)?;
+            found[position(&id.0)?] = record;
         }
         Ok((Timestamp(row.try_get("now_at")?), found))
     }
@@ -159,6 +199,11 @@ impl Procedures {
 /// The row arrives before the commit, so this reads on to the end of the reply.
 async fn call(client: &Client, sql: &str, parameters: &[Parameter<'_>]) -> Result<Row, Failure> {
     client.query_typed(sql, parameters).await?.pop().ok_or_else(malformed)
+}
+
+fn read(state: &[u8], response: Option<&[u8]>) -> Result<(RecordId, Found), Failure> {
+    let (id, record) = state::decode(state, response).ok_or_else(malformed)?;
+    Ok((id, record.map_or(Found::LeftOut, |record| Found::Read(Some(record)))))
 }
 
 fn array<'a>(row: &'a Row, column: &str) -> Result<Vec<Option<&'a [u8]>>, Failure> {

@@ -11,9 +11,10 @@ pub(crate) const VERSION: i32 = 1;
 const LONGEST_NAME: usize = 63;
 const LONGEST_SUFFIX: &str = "_leases_pkey";
 
-const SET_UP: [&str; 5] = [
+const SET_UP: [&str; 6] = [
     include_str!("sql/tables.sql"),
     include_str!("sql/apply.sql"),
+    include_str!("sql/apply_one.sql"),
     include_str!("sql/swap.sql"),
     include_str!("sql/purge.sql"),
     include_str!("sql/save.sql"),
@@ -24,10 +25,12 @@ pub(crate) const DURABLE: &str = "CASE current_setting('synchronous_commit') \
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) ELSE '' END";
 
 /// Pieces that several procedures share. Each may use those before it.
-const FRAGMENTS: [(&str, &str); 5] = [
+const FRAGMENTS: [(&str, &str); 6] = [
     ("durable", DURABLE),
     ("begin", include_str!("sql/begin.sql")),
     ("now", "coalesce(now_at, (date_part('epoch', clock_timestamp()) * 1000000)::bigint)"),
+    // The record `o` is in flight and plainly not expired. Past retention, `step` decides.
+    ("running", "o.response IS NULL AND o.expires_at > now_at"),
     // The lease of the record `r`, renewals included.
     (
         "lease",
@@ -82,7 +85,7 @@ impl Names {
             ("never", Timestamp::NEVER.0.to_string()),
             ("version", VERSION.to_string()),
         ]);
-        for name in ["leases", "meta", "apply", "swap", "purge", "save"] {
+        for name in ["leases", "meta", "apply", "apply_one", "swap", "purge", "save"] {
             values.insert(name, self.qualified(&format!("_{name}")));
         }
         for (name, fragment) in FRAGMENTS {

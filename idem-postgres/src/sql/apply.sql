@@ -36,8 +36,7 @@ BEGIN
             FROM (SELECT unnest(complete_ids) AS id, unnest(complete_owners) AS owner,
                          unnest(complete_responses) AS response) c,
                  LATERAL (SELECT o.ctid FROM {records} o
-                          WHERE o.id = c.id AND o.owner = c.owner AND o.response IS NULL
-                            AND o.expires_at > now_at
+                          WHERE o.id = c.id AND o.owner = c.owner AND {running}
                           FOR UPDATE SKIP LOCKED) owned
             WHERE r.ctid = owned.ctid
             RETURNING r.id
@@ -49,8 +48,7 @@ BEGIN
             DELETE FROM {records} r
             USING (SELECT unnest(release_ids) AS id, unnest(release_owners) AS owner) c,
                   LATERAL (SELECT o.ctid FROM {records} o
-                           WHERE o.id = c.id AND o.owner = c.owner AND o.response IS NULL
-                             AND o.expires_at > now_at AND NOT o.taken_over
+                           WHERE o.id = c.id AND o.owner = c.owner AND {running} AND NOT o.taken_over
                            FOR UPDATE SKIP LOCKED) owned
             WHERE r.ctid = owned.ctid
             RETURNING r.id

@@ -8,7 +8,8 @@ CREATE TABLE {records} (
     owner       bytea NOT NULL,
     response    bytea
 ) WITH (
-    -- Each record leaves two dead rows, so vacuum early. Truncating would lock the table.
+    -- Vacuum early, as every record leaves dead rows. Truncating would lock the table.
+    -- A lower fillfactor makes more updates HOT, but it costs space and saves no time.
     autovacuum_vacuum_scale_factor = 0.05,
     vacuum_truncate = false
 );

@@ -1,0 +1,134 @@
+//! URLs, `sslmode` and passwords.
+
+use idem_core::StoreError;
+use idem_postgres::PostgresStore;
+
+use crate::cluster::Cluster;
+use crate::support::*;
+
+/// Connects, and says whether the server saw TLS.
+async fn is_encrypted(address: &str, options: &str) -> Result<bool, StoreError> {
+    let name = unique_name();
+    let url = format!("{address}?application_name={name}&{options}");
+    let store = PostgresStore::connect(&url).await?;
+    assert_works(&store).await;
+    let sql = format!(
+        "SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = '{name}'"
+    );
+    Ok(value(&client(address).await, &sql).await)
+}
+
+/// A database whose certificate names 127.0.0.1 alone.
+struct Server {
+    address: String,
+    by_another_name: String,
+    right_ca: String,
+    wrong_ca: String,
+    _database: Database,
+}
+
+impl Server {
+    async fn new() -> Self {
+        let database = Database::on(TLS, &[]).await;
+        let (address, options) = database.url.split_once('?').unwrap();
+        let right_ca = options.split('&').find(|it| it.starts_with("sslrootcert=")).unwrap();
+        Self {
+            address: address.into(),
+            by_another_name: address.replace("127.0.0.1", "localhost"),
+            right_ca: right_ca.into(),
+            wrong_ca: right_ca.replace("/ca.crt", "/other-ca.crt"),
+            _database: database,
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_sslmode_encrypts_as_it_does_in_libpq() {
+    let server = Server::new().await;
+    let Server { address, right_ca, wrong_ca, .. } = &server;
+    for (options, encrypted) in [
+        ("sslmode=disable", false),
+        ("", true),
+        ("sslmode=prefer", true),
+        (&format!("sslmode=prefer&{wrong_ca}"), false),
+        ("sslmode=require", true),
+        (&format!("sslmode=require&{right_ca}"), true),
+        (&format!("sslmode=verify-ca&{right_ca}"), true),
+        (&format!("sslmode=verify-full&{right_ca}"), true),
+    ] {
+        assert_eq!(is_encrypted(address, options).await.unwrap(), encrypted, "{options}");
+    }
+}
+
+#[tokio::test]
+async fn a_certificate_from_another_authority_is_refused() {
+    let server = Server::new().await;
+    for mode in ["require", "verify-ca", "verify-full"] {
+        let options = format!("sslmode={mode}&{}", server.wrong_ca);
+        assert_refused(is_encrypted(&server.address, &options).await, &["UnknownIssuer"]);
+    }
+    // It implies verify-full, so there is no second try in plaintext.
+    assert_refused(is_encrypted(&server.address, "sslrootcert=system").await, &["certificate"]);
+}
+
+#[tokio::test]
+async fn only_verify_full_checks_the_host_name() {
+    let server = Server::new().await;
+    let connect = async |mode| {
+        let options = format!("hostaddr=127.0.0.1&sslmode={mode}&{}", server.right_ca);
+        is_encrypted(&server.by_another_name, &options).await
+    };
+    assert!(connect("verify-ca").await.unwrap());
+    assert_refused(connect("verify-full").await, &["not valid for name \"localhost\""]);
+}
+
+#[tokio::test]
+async fn only_prefer_settles_for_a_server_without_tls() {
+    let pgbouncer = variable(PGBOUNCER);
+    let database = Database::on(PGBOUNCER, &[]).await;
+    PostgresStore::connect(&with_option(&database.url, "sslmode=prefer")).await.unwrap();
+    let refused = PostgresStore::connect(&with_option(&pgbouncer, "sslmode=require")).await;
+    assert_refused(refused, &["does not support TLS", "sslmode"]);
+}
+
+#[tokio::test]
+async fn options_that_are_not_supported_are_refused_by_name() {
+    let server = Server::new().await;
+    for (options, words) in [
+        ("sslmode=allow", "`sslmode=allow` is not supported"),
+        ("sslmode=", "`sslmode=` is not supported"),
+        ("sslcert=client.crt", "`sslcert`"),
+        ("sslcrl=revoked.crl", "`sslcrl`"),
+        ("sslmode=verify-ca", "add `sslrootcert=FILE`"),
+        ("sslmode=verify-full", "add `sslrootcert=FILE`"),
+        ("sslmode=require&sslrootcert=system", "use `sslmode=verify-full`"),
+        ("sslmode=require&sslrootcert=missing.crt", "cannot read missing.crt"),
+        ("sslmode=require&sslrootcert=Cargo.toml", "holds no certificate"),
+    ] {
+        assert_refused(is_encrypted(&server.address, options).await, &[words]);
+    }
+}
+
+#[tokio::test]
+async fn a_password_is_used_and_never_shown() {
+    let cluster = Cluster::start();
+    let create = "CREATE ROLE app LOGIN SUPERUSER PASSWORD 'hunter2?@&/'";
+    client(&cluster.url).await.batch_execute(create).await.unwrap();
+    cluster.configure("pg_hba.conf", "host all app 127.0.0.1/32 scram-sha-256");
+    let with = |password: &str| cluster.url.replace("postgres@", &format!("app:{password}@"));
+
+    let url = with("hunter2?%40&/") + "?channel_binding=require";
+    let store = PostgresStore::connect(&url).await.unwrap();
+    assert_works(&store).await;
+    assert!(!format!("{store:?}").contains("hunter2"));
+
+    for (url, words) in [
+        (with("hunter2"), "password authentication failed"),
+        (with("a@b?hunter2=c"), "%40"),
+        (with("hunter2").replace("postgres://", "mysql://"), "postgres://USER"),
+        (with_option(&with("hunter2"), "port=none"), "`port`"),
+    ] {
+        let text = assert_refused(PostgresStore::connect(&url).await, &[words]);
+        assert!(!text.contains("hunter2"), "{text}");
+    }
+}
