@@ -9,7 +9,7 @@ use tokio::time::timeout_at;
 use tracing::{Instrument, debug_span};
 
 use crate::claim::Claimed;
-use crate::settle::Overruled;
+use crate::settle::Found;
 use crate::{Attempt, Engine, Execution, Operation, Refused, Settlement, telemetry};
 
 impl Engine {
@@ -79,18 +79,18 @@ impl Engine {
             Err(_) => (Err(None), attempt.settlement(Ending::Stopped, Vec::new)),
         };
 
-        let overruled = self
+        let found = self
             .settle(operation, hold, settlement)
             .instrument(debug_span!("idem.settle", ?id))
             .await;
-        match (overruled, ended) {
-            (Some(Overruled::BySave(sealed)), Ok(value)) => {
+        match (found, ended) {
+            (Some(Found::OwnSave(sealed)), Ok(value)) => {
                 Ok(Execution::Saved { value, stored: self.open(operation, &sealed)? })
             }
-            (Some(Overruled::BySave(sealed) | Overruled::ByResult(sealed)), _) => {
+            (Some(Found::OwnSave(sealed) | Found::OtherResult(sealed)), _) => {
                 self.open(operation, &sealed).map(Execution::Replayed)
             }
-            (Some(Overruled::ByOwner), _) => Err(Refused::InUse),
+            (Some(Found::OtherOwner), _) => Err(Refused::InUse),
             (None, Ok(value)) => Ok(Execution::Ran(value)),
             (None, Err(None)) => Err(Refused::Stopped),
             (None, Err(Some(panic))) => {

@@ -11,13 +11,13 @@ use crate::link::Pauses;
 use crate::{Engine, Operation, Settlement, telemetry};
 
 /// What settling found that overrules the run's own answer.
-pub(crate) enum Overruled {
+pub(crate) enum Found {
     /// The run saved this in its own transaction.
-    BySave(Sealed),
+    OwnSave(Sealed),
     /// Another run stored this.
-    ByResult(Sealed),
+    OtherResult(Sealed),
     /// Another run has the key and no result yet.
-    ByOwner,
+    OtherOwner,
 }
 
 impl Engine {
@@ -27,7 +27,7 @@ impl Engine {
         operation: &Operation,
         hold: Hold,
         settlement: Settlement,
-    ) -> Option<Overruled> {
+    ) -> Option<Found> {
         let token = hold.token;
         let action = match settlement {
             Settlement::Complete(parts) => {
@@ -54,10 +54,10 @@ impl Engine {
         let is_this_request = |record: &Record| record.fingerprint == operation.fingerprint;
         match outcome {
             Some(Outcome::Lost(Some(record))) if is_this_request(&record) => {
-                Some(record.response().cloned().map_or(Overruled::ByOwner, Overruled::ByResult))
+                Some(record.response().cloned().map_or(Found::OtherOwner, Found::OtherResult))
             }
             Some(Outcome::Unchanged(Some(record))) if record.response() != sent => {
-                record.response().cloned().map(Overruled::BySave)
+                record.response().cloned().map(Found::OwnSave)
             }
             None if sent.is_some() => {
                 telemetry::save_failed(operation.id);

@@ -1,0 +1,13 @@
+//! The engine through its public API, under paused time.
+
+#![allow(clippy::unwrap_used)]
+
+mod batching;
+mod faults;
+mod leases;
+mod once;
+mod operating;
+mod secrets;
+mod support;
+mod telemetry;
+mod waiting;

@@ -1,0 +1,149 @@
+use std::collections::{BTreeMap, HashMap};
+
+use idem_engine::{Attempt, Job, KeyError, Refused, Retention, RunError};
+use tokio::time::sleep;
+
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_gets_the_first_result_on_any_server() {
+    let world = World::new();
+    assert_eq!(world.server().run(job("a")).await.unwrap(), ran(1));
+    assert_eq!(world.server().run(job("a")).await.unwrap(), replayed(1));
+    assert_eq!(world.server().run(job("b")).await.unwrap(), ran(2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_belongs_to_one_job_name_and_one_caller() {
+    let server = World::new().server();
+    let jobs = || {
+        [
+            job("a"),
+            Job::new("refund", "a", &100),
+            job("a").caller(("shop", 1)),
+            job("a").caller(("shop", 2)),
+        ]
+    };
+    for expected in [ran, replayed] {
+        for (run, job) in (1..).zip(jobs()) {
+            assert_eq!(server.run(job).await.unwrap(), expected(run));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn input_is_compared_by_meaning() {
+    let server = World::new().server();
+    let input: HashMap<u32, u32> = (0..50).map(|n| (n, n)).collect();
+    server.run(Job::new("charge", "a", &input)).await.unwrap();
+    let sorted: BTreeMap<_, _> = input.into_iter().collect();
+    assert_eq!(server.run(Job::new("charge", "a", &sorted)).await.unwrap(), replayed(1));
+    assert_refused!(server.run(job("a")).await, Refused::Mismatch);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_key_or_input_does_not_run() {
+    let world = World::new();
+    assert!(matches!(
+        world.server().run(job("two words")).await,
+        Err(RunError::Key(KeyError::Character))
+    ));
+    let not_json = BTreeMap::from([((1, 2), 3)]);
+    assert!(matches!(
+        world.server().run(Job::new("charge", "a", &not_json)).await,
+        Err(RunError::Input(_))
+    ));
+    assert_eq!(world.runs(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_a_job_runs_a_repeat_is_in_use_and_other_input_a_mismatch() {
+    let world = World::new();
+    let owner = world.server();
+    let _running = owner.begin(job("a"), SECOND).await;
+    for server in [&owner, &world.server()] {
+        assert_refused!(server.run(job("a")).await, Refused::InUse);
+        assert_refused!(server.run(Job::new("charge", "a", &999)).await, Refused::Mismatch);
+    }
+    assert_eq!(owner.spy.calls.lock().len(), 1, "the owner answers duplicates by itself");
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_outlives_a_dropped_caller() {
+    let server = World::new().server();
+    server.begin(job("a"), SECOND).await.abort();
+    sleep(2 * SECOND).await;
+    assert_eq!(server.run(job("a")).await.unwrap(), replayed(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_dropped_during_its_claim_leaves_no_key_held() {
+    let server = World::new().server();
+    *server.spy.latency.lock() = SECOND;
+    server.begin(job("a"), SECOND).await.abort();
+    sleep(4 * SECOND).await;
+    assert_eq!(server.run(job("a")).await.unwrap(), replayed(1));
+}
+
+async fn panics(server: &Server, job: Job, before: fn(&Attempt)) {
+    let server = server.clone();
+    let work = move |attempt, _| {
+        before(&attempt);
+        panic!("on purpose")
+    };
+    assert!(
+        tokio::spawn(async move { server.run_with(job, work).await }).await.unwrap_err().is_panic()
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_or_a_panic_frees_the_key() {
+    let server = World::new().server();
+    assert!(matches!(
+        server.run_with(job("a"), |_, _| Err("declined")).await,
+        Err(RunError::Failed("declined"))
+    ));
+    panics(&server, job("a"), |_| ()).await;
+    assert_eq!(server.run(Job::new("charge", "a", &"corrected")).await.unwrap(), ran(3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_at_most_once_job_never_runs_again_after_an_error_or_a_panic() {
+    let server = World::new().server();
+    server.run_with(job("a").at_most_once(), |_, _| Err("timed out")).await.unwrap_err();
+    panics(&server, job("b").at_most_once(), |_| ()).await;
+    for key in ["a", "b"] {
+        assert_refused!(server.run(job(key).at_most_once()).await, Refused::OutcomeUnknown);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_run_says_about_its_effect_overrules_how_it_ends() {
+    let server = World::new().server();
+    panics(&server, job("a").at_most_once(), Attempt::nothing_happened).await;
+    assert_eq!(server.run(job("a").at_most_once()).await.unwrap(), ran(2));
+    panics(&server, job("b"), Attempt::happened).await;
+    assert_refused!(server.run(job("b")).await, Refused::NotReplayable);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_that_is_not_json_reaches_its_caller_and_spends_the_key() {
+    let engine = World::new().server().engine;
+    let run = || engine.run(job("a"), async |_| Ok::<_, ()>(BTreeMap::from([((1, 2), 3)])));
+    assert_eq!(run().await.unwrap().value.len(), 1);
+    assert!(matches!(run().await, Err(RunError::Refused(Refused::NotReplayable))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retention_counts_from_the_first_run_and_may_be_for_ever() {
+    let server = World::new().server();
+    let jobs = || [job("short").retention(10 * SECOND), job("kept").retention(Retention::Forever)];
+    for (wait, expected) in
+        [(0, [ran(1), ran(2)]), (9, [replayed(1), replayed(2)]), (1, [ran(3), replayed(2)])]
+    {
+        sleep(wait * SECOND).await;
+        for (job, expected) in jobs().into_iter().zip(expected) {
+            assert_eq!(server.run(job).await.unwrap(), expected);
+        }
+    }
+}
