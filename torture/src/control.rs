@@ -1,0 +1,54 @@
+//! What the run and a server say to each other, as lines of JSON on a socket of their own.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::bank::Operation;
+
+pub(crate) const LEASE: Duration = Duration::from_millis(500);
+
+/// A place in the handler. The gaps between them are too brief for a fault to hit reliably by chance.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub(crate) enum Point {
+    /// The key is claimed and the transaction has not begun.
+    Claimed,
+    /// The ledger and the balances are written and the response is not saved.
+    Written,
+    /// Only the commit is left.
+    Committing,
+    /// The transaction has committed and the handler has not returned.
+    Committed,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) enum Order {
+    /// Hold the next handler that gets here, unless it is a takeover. The others carry on.
+    HoldAt(Point),
+    Release,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) enum Event {
+    Ready,
+    Holding(Operation),
+    /// The handler that was held has ended.
+    Released,
+    Takeover(Operation),
+    /// A save failed because its lease was lost.
+    StaleSave,
+}
+
+pub(crate) fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    socket.write_all(&line)
+}
+
+/// Blocks for each message, and ends when the other process does.
+pub(crate) fn receive<T: DeserializeOwned>(socket: UnixStream) -> impl Iterator<Item = T> {
+    BufReader::new(socket).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok())
+}

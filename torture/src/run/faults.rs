@@ -1,0 +1,104 @@
+//! The seeded schedule of faults, and carrying it out.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rustix::process::Signal;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use super::database::Database;
+use super::fleet::Server;
+use super::journal::SharedJournal;
+use super::{Options, until};
+use crate::control::LEASE;
+use crate::control::Point::{self, Claimed, Committed, Committing, Written};
+
+#[derive(Clone, Copy)]
+pub(super) struct Counts {
+    pub(super) kills: usize,
+    pub(super) freezes: usize,
+    pub(super) crashes: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Fault {
+    Kill,
+    Freeze,
+    Crash,
+}
+
+/// Where a handler is when a fault lands; `None` leaves that to chance. Each kind of fault takes these
+/// in turn, so that even a short run has the ones that matter most.
+const AIMS: [Option<Point>; 6] =
+    [Some(Committed), Some(Written), Some(Committing), Some(Claimed), None, None];
+
+fn schedule(counts: Counts, rng: &mut StdRng) -> Vec<(Fault, Option<Point>)> {
+    let Counts { kills, freezes, crashes } = counts;
+    let mut faults: Vec<_> =
+        [(Fault::Kill, kills), (Fault::Freeze, freezes), (Fault::Crash, crashes)]
+            .into_iter()
+            .flat_map(|(fault, count)| {
+                AIMS.into_iter().cycle().take(count).map(move |aim| (fault, aim))
+            })
+            .collect();
+    faults.shuffle(rng);
+    faults
+}
+
+/// Paced by answers and not by time, so that faults are spread over the run on any machine.
+pub(super) async fn inflict(
+    counts: Counts,
+    options: &Options,
+    servers: &mut [Server],
+    database: &Arc<Database>,
+    journal: &SharedJournal,
+) -> Result<()> {
+    let mut rng = StdRng::seed_from_u64(options.seed);
+    let faults = schedule(counts, &mut rng);
+    let gap = options.operations / (faults.len() + 1);
+    for (number, (fault, aim)) in (1..).zip(faults) {
+        let due = (number * gap).max(journal.lock().answered() + gap / 4);
+        let index = rng.random_range(0..servers.len());
+        let server = &mut servers[index];
+        until(|| {
+            let journal = journal.lock();
+            journal.answered() >= due && journal.has_open_request(index)
+        })
+        .await;
+        let held = match aim {
+            Some(point) => Some(server.hold_at(point).await?),
+            None => None,
+        };
+
+        match fault {
+            Fault::Kill => {
+                server.kill()?;
+                journal.lock().note_kill(aim);
+                server.restart().await?;
+                continue;
+            }
+            Fault::Freeze => {
+                server.signal(Signal::STOP)?;
+                sleep(2 * LEASE).await;
+                // A frozen owner must not block its key, and is stale by the time that it wakes.
+                until(|| held.is_none_or(|operation| journal.lock().has_moved_on(operation))).await;
+                server.signal(Signal::CONT)?;
+                journal.lock().freezes += 1;
+            }
+            Fault::Crash => {
+                // If the run ends meanwhile, this clone puts off the clean-up until Postgres is up.
+                let database = database.clone();
+                spawn_blocking(move || database.crash_and_restart()).await??;
+                journal.lock().crashes += 1;
+            }
+        }
+        if held.is_some() {
+            server.release().await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Everything that the run has sent, seen and done.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use idem_http::Bytes;
+use parking_lot::Mutex;
+
+use crate::bank::{Operation, Transfer};
+use crate::control::Point;
+
+pub(super) type SharedJournal = Arc<Mutex<Journal>>;
+
+/// A 201, without the headers that belong to one exchange.
+#[derive(Debug, PartialEq)]
+pub(super) struct Answer {
+    pub(super) headers: Vec<(String, Vec<u8>)>,
+    pub(super) body: Bytes,
+}
+
+/// A transfer, and each different answer that clients got for it.
+pub(super) struct Answered {
+    pub(super) transfer: Transfer,
+    pub(super) answers: Vec<Answer>,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    pub(super) started: usize,
+    pub(super) transfers: BTreeMap<Operation, Answered>,
+    pub(super) requests: usize,
+    /// By server.
+    pub(super) open_requests: BTreeMap<usize, usize>,
+    pub(super) hang_ups: usize,
+    pub(super) broken_connections: usize,
+    pub(super) in_use: usize,
+    pub(super) unavailable: usize,
+    pub(super) failed_handlers: usize,
+    pub(super) last_failure: Option<String>,
+    pub(super) freezes: usize,
+    pub(super) crashes: usize,
+    pub(super) stale_saves: usize,
+    kills: Vec<Option<Point>>,
+    takeovers: usize,
+    taken_over: HashSet<Operation>,
+    replays: usize,
+    first_seen_as_replay: usize,
+}
+
+impl Journal {
+    pub(super) fn note_answer(&mut self, transfer: Transfer, answer: Answer, is_replay: bool) {
+        let unanswered = Answered { transfer, answers: Vec::new() };
+        let answers = &mut self.transfers.entry(transfer.operation).or_insert(unanswered).answers;
+        self.replays += usize::from(is_replay);
+        self.first_seen_as_replay += usize::from(is_replay && answers.is_empty());
+        if !answers.contains(&answer) {
+            answers.push(answer);
+        }
+    }
+
+    pub(super) fn note_takeover(&mut self, operation: Operation) {
+        self.takeovers += 1;
+        self.taken_over.insert(operation);
+    }
+
+    pub(super) fn note_kill(&mut self, aim: Option<Point>) {
+        self.kills.push(aim);
+    }
+
+    pub(super) fn answered(&self) -> usize {
+        self.transfers.len()
+    }
+
+    pub(super) fn has_open_request(&self, server: usize) -> bool {
+        self.open_requests.get(&server).is_some_and(|open| *open > 0)
+    }
+
+    /// Whether the key has been answered or taken over.
+    pub(super) fn has_moved_on(&self, operation: Operation) -> bool {
+        self.transfers.contains_key(&operation) || self.taken_over.contains(&operation)
+    }
+
+    pub(super) fn figures(&self) -> Vec<(&'static str, usize)> {
+        let kills_at = |point| self.kills.iter().filter(|aim| **aim == Some(point)).count();
+        vec![
+            ("operations", self.started),
+            ("unanswered", self.started - self.answered()),
+            ("requests", self.requests),
+            ("kills", self.kills.len()),
+            (
+                "kills aimed inside a transaction",
+                kills_at(Point::Written) + kills_at(Point::Committing),
+            ),
+            ("kills aimed between commit and answer", kills_at(Point::Committed)),
+            ("freezes", self.freezes),
+            ("database crashes", self.crashes),
+            ("takeovers", self.takeovers),
+            ("stale saves refused", self.stale_saves),
+            ("replays", self.replays),
+            ("keys first answered by a replay", self.first_seen_as_replay),
+            ("hang-ups", self.hang_ups),
+            ("broken connections", self.broken_connections),
+            ("in use", self.in_use),
+            ("unavailable", self.unavailable),
+            ("failed handlers", self.failed_handlers),
+        ]
+    }
+}

@@ -1,0 +1,114 @@
+//! One run: set up, make transfers under faults, audit, and clean up.
+
+mod audit;
+mod clients;
+mod database;
+mod faults;
+mod fleet;
+mod journal;
+mod options;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use futures_util::future::try_join_all;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::sleep;
+
+use self::audit::Violations;
+use self::clients::Clients;
+use self::database::Database;
+use self::faults::Counts;
+use self::fleet::{Launch, Server};
+use self::journal::SharedJournal;
+pub(crate) use self::options::{Options, PostgresOptions};
+use crate::bank::{self, Connection, Entry};
+
+pub(crate) async fn on_sqlite(options: Options) -> Result<ExitCode> {
+    // A frozen process may hold SQLite's one write lock, and then nothing else can happen.
+    let counts = Counts { kills: options.kills, freezes: 0, crashes: 0 };
+    run(Database::sqlite, options, counts).await
+}
+
+pub(crate) async fn on_postgres(options: PostgresOptions) -> Result<ExitCode> {
+    let kills = options.common.kills;
+    let freezes = options.freezes.unwrap_or(kills.div_ceil(5));
+    let crashes = options.crashes.unwrap_or(kills.div_ceil(20));
+    run(Database::postgres, options.common, Counts { kills, freezes, crashes }).await
+}
+
+/// Cleaning up is left to `Drop`, so it happens however this ends.
+async fn run(
+    create: fn() -> Result<Database>,
+    options: Options,
+    counts: Counts,
+) -> Result<ExitCode> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let began = Instant::now();
+    let database = Arc::new(create()?);
+    println!("folder: {}", database.folder().display());
+    println!("seed: {}", options.seed);
+
+    let journal = SharedJournal::default();
+    let outcome = tokio::select! {
+        outcome = torture(&database, &options, counts, &journal) => outcome,
+        () = sleep(options.time_limit) => Err(anyhow!(
+            "out of time; raise --time-limit if the run was making progress. The last failed request: {}",
+            journal.lock().last_failure.as_deref().unwrap_or("none")
+        )),
+        _ = interrupt.recv() => Err(anyhow!("interrupted")),
+        _ = terminate.recv() => Err(anyhow!("terminated")),
+        _ = hang_up.recv() => Err(anyhow!("the terminal has closed")),
+    };
+
+    print_figures(journal.lock().figures());
+    println!("seconds: {:.1}", began.elapsed().as_secs_f64());
+    let violations = outcome?;
+    print_figures(violations.kinds().map(|(name, cases)| (name, cases.len())));
+    for (name, cases) in violations.kinds() {
+        cases.iter().take(3).for_each(|case| eprintln!("{name}: {case}"));
+    }
+    Ok(if violations.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn torture(
+    database: &Arc<Database>,
+    options: &Options,
+    counts: Counts,
+    journal: &SharedJournal,
+) -> Result<Violations> {
+    Connection::open(database.url())?.execute(&bank::schema()).await?;
+    let launch = Launch::new(database.url(), options.no_save, journal.clone());
+    let mut servers = try_join_all((0..options.servers).map(|_| Server::start(&launch))).await?;
+
+    let addresses = servers.iter().map(Server::address).collect::<Result<Vec<_>>>()?;
+    let clients = Clients::new(&addresses, options, journal.clone())?;
+    let faults = async {
+        faults::inflict(counts, options, &mut servers, database, journal).await?;
+        until(|| journal.lock().started >= options.operations).await;
+        clients.start_no_more();
+        Ok(())
+    };
+    tokio::try_join!(clients.make_transfers(), faults)?;
+    clients.resend_all().await?;
+    servers.iter_mut().try_for_each(Server::kill)?;
+
+    let connection = Connection::open(database.url())?;
+    let ledger = connection.table("ledger").await?.into_iter().map(Entry::from_columns);
+    let balances = connection.table("accounts").await?;
+    Ok(audit::audit(&journal.lock(), ledger, &balances))
+}
+
+async fn until(holds: impl Fn() -> bool) {
+    while !holds() {
+        sleep(Duration::from_millis(2)).await;
+    }
+}
+
+fn print_figures(figures: impl IntoIterator<Item = (&'static str, usize)>) {
+    figures.into_iter().for_each(|(name, figure)| println!("{name}: {figure}"));
+}

@@ -1,0 +1,42 @@
+//! The command line of a run.
+
+use std::time::Duration;
+
+use clap::value_parser;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// The fewest transfers to make. Clients carry on until the last fault is over.
+    #[arg(long, default_value_t = 10_000)]
+    pub(super) operations: usize,
+    /// How many times a server gets SIGKILL.
+    #[arg(long, default_value_t = 40)]
+    pub(super) kills: usize,
+    /// Leave out the save in the handler's transaction. The run then finds duplicates.
+    #[arg(long)]
+    pub(super) no_save: bool,
+    /// How many servers share the database.
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(2..=16))]
+    pub(super) servers: u8,
+    /// How many transfers are under way at once.
+    #[arg(long, default_value_t = 96, value_parser = value_parser!(u16).range(1..))]
+    pub(super) clients: u16,
+    /// Decides the transfers and the faults, but not how processes interleave.
+    #[arg(long, default_value_t = rand::random::<u32>().into(), hide_default_value = true)]
+    pub(super) seed: u64,
+    /// Give up after this long.
+    #[arg(long, default_value = "30m", value_parser = humantime::parse_duration)]
+    pub(super) time_limit: Duration,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct PostgresOptions {
+    #[command(flatten)]
+    pub(super) common: Options,
+    /// How many times a server gets SIGSTOP for longer than a lease [default: one per 5 kills]
+    #[arg(long)]
+    pub(super) freezes: Option<usize>,
+    /// How many times Postgres is crashed [default: one per 20 kills]
+    #[arg(long)]
+    pub(super) crashes: Option<usize>,
+}

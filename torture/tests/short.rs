@@ -1,0 +1,99 @@
+//! Short runs of the real program, on each database, with and without the save.
+
+use std::path::Path;
+use std::process::Command;
+
+const SQLITE: &str = "sqlite";
+const POSTGRES: &str = "postgres --freezes 4 --crashes 1";
+const SHORT: &str = "--operations 300 --kills 6 --clients 12 --seed 1 --time-limit 10m";
+
+struct Run {
+    exit_code: Option<i32>,
+    printed: String,
+}
+
+impl Run {
+    fn of(arguments: &[&str]) -> Self {
+        let output = Command::new(env!("CARGO_BIN_EXE_idem-torture"))
+            .args(arguments.iter().chain([&SHORT]).flat_map(|words| words.split(' ')))
+            .output()
+            .expect("the program starts");
+        let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+        // Shown if the test fails.
+        println!("{printed}{}", String::from_utf8_lossy(&output.stderr));
+        Self { exit_code: output.status.code(), printed }
+    }
+
+    fn text(&self, name: &str) -> &str {
+        let value = self.printed.lines().find_map(|line| line.strip_prefix(&format!("{name}: ")));
+        value.unwrap_or_else(|| panic!("the run did not print `{name}`"))
+    }
+
+    fn figure(&self, name: &str) -> usize {
+        self.text(name).parse().expect("a figure is a number")
+    }
+
+    fn assert_some(&self, names: &[&str]) {
+        names.iter().for_each(|name| assert!(self.figure(name) > 0, "no {name}"));
+    }
+
+    fn assert_none(&self, names: &[&str]) {
+        names.iter().for_each(|name| assert_eq!(self.figure(name), 0, "{name}"));
+    }
+
+    fn assert_finished_under_kills(&self) {
+        assert!(self.figure("operations") >= 300);
+        assert_eq!(self.figure("kills"), 6);
+        self.assert_some(&[
+            "kills aimed inside a transaction",
+            "kills aimed between commit and answer",
+            "takeovers",
+            "hang-ups",
+        ]);
+        self.assert_none(&["unanswered", "lost"]);
+        assert!(!Path::new(self.text("folder")).exists());
+    }
+
+    fn assert_frozen_and_crashed(&self) {
+        assert_eq!((self.figure("freezes"), self.figure("database crashes")), (4, 1));
+    }
+
+    fn assert_exactly_once(&self) {
+        self.assert_finished_under_kills();
+        self.assert_some(&["keys first answered by a replay"]);
+        self.assert_none(&["duplicates", "differing responses", "wrong balances"]);
+        assert_eq!(self.exit_code, Some(0));
+    }
+
+    fn assert_duplicated(&self) {
+        self.assert_finished_under_kills();
+        assert!(self.figure("duplicates") >= self.figure("kills aimed between commit and answer"));
+        self.assert_some(&["wrong balances"]);
+        assert_eq!(self.exit_code, Some(1));
+    }
+}
+
+#[test]
+fn on_sqlite_each_transfer_is_made_once_through_kills() {
+    Run::of(&[SQLITE]).assert_exactly_once();
+}
+
+#[test]
+fn on_sqlite_kills_cause_duplicates_without_the_save() {
+    Run::of(&[SQLITE, "--no-save"]).assert_duplicated();
+}
+
+#[test]
+fn on_postgres_each_transfer_is_made_once_through_kills_freezes_and_a_crash() {
+    let run = Run::of(&[POSTGRES]);
+    run.assert_exactly_once();
+    run.assert_frozen_and_crashed();
+    run.assert_some(&["stale saves refused"]);
+}
+
+#[test]
+fn on_postgres_faults_cause_duplicates_without_the_save() {
+    let run = Run::of(&[POSTGRES, "--no-save"]);
+    run.assert_duplicated();
+    run.assert_frozen_and_crashed();
+}
