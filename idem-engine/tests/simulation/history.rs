@@ -1,0 +1,189 @@
+//! What handlers and callers observed, and what was done to them. Times count from the start.
+
+use std::time::Duration;
+
+/// One key in one caller's scope, and how its route treats it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Key {
+    pub(crate) caller: u32,
+    /// Every caller uses the same names.
+    pub(crate) name: u32,
+    pub(crate) at_most_once: bool,
+    /// Its retention is shorter than many runs, so it may rightly run again.
+    pub(crate) expires: bool,
+}
+
+/// The state of one engine's way to the store.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Weather {
+    Calm,
+    /// Faults, for too short a time to excuse a lost lease.
+    Squall,
+    /// Faults, for long.
+    Storm,
+    /// No call gets through, for longer than a lease.
+    Cut,
+    Dead,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Spell {
+    pub(crate) engine: usize,
+    pub(crate) weather: Weather,
+    pub(crate) from: Duration,
+    pub(crate) until: Duration,
+}
+
+/// How a handler means to end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Plan {
+    Succeed,
+    Fail,
+    /// Fails, and says that nothing happened.
+    Decline,
+    Panic,
+    Overrun,
+}
+
+/// One run of a handler. Its result is its index in the history, so no two are alike.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Run {
+    pub(crate) key: Key,
+    pub(crate) input: u8,
+    pub(crate) engine: usize,
+    pub(crate) call: usize,
+    pub(crate) plan: Plan,
+    pub(crate) takeover: bool,
+    pub(crate) from: Duration,
+    /// `Duration::MAX` while it runs.
+    pub(crate) until: Duration,
+    /// It got to its planned end.
+    pub(crate) finished: bool,
+    /// Its engine died under it.
+    pub(crate) killed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Answer {
+    /// `saved` says whether the store held a response at that moment.
+    Fresh {
+        run: usize,
+        saved: bool,
+    },
+    Replayed {
+        run: usize,
+    },
+    Failed,
+    Panicked,
+    Stopped,
+    InUse,
+    Mismatch,
+    OutcomeUnknown,
+    Unavailable,
+    Unreadable,
+    /// The caller dropped its future, or the engine died.
+    HungUp,
+    Unexpected(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Call {
+    pub(crate) key: Key,
+    pub(crate) input: u8,
+    pub(crate) engine: usize,
+    pub(crate) from: Duration,
+    pub(crate) until: Duration,
+    pub(crate) answer: Answer,
+}
+
+/// The store granted a claim.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Grant {
+    pub(crate) key: Key,
+    pub(crate) engine: usize,
+    pub(crate) at: Duration,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct History {
+    pub(crate) batched: bool,
+    pub(crate) keys: Vec<Key>,
+    /// All but the calm ones.
+    pub(crate) spells: Vec<Spell>,
+    /// In the order in which they began, as are the calls.
+    pub(crate) runs: Vec<Run>,
+    pub(crate) calls: Vec<Call>,
+    /// Those that the engine was told of.
+    pub(crate) grants: Vec<Grant>,
+    /// Those of delayed or repeated claims, which nobody was waiting for.
+    pub(crate) late_grants: Vec<Grant>,
+    /// From now on every fault is long over.
+    pub(crate) settled_at: Duration,
+    /// What the living engines could not drain at the end.
+    pub(crate) unfinished: usize,
+}
+
+impl Run {
+    pub(crate) fn outlasts_start_of(&self, later: &Run) -> bool {
+        later.from < self.until
+    }
+
+    pub(crate) fn has_result(&self) -> bool {
+        self.finished && self.plan == Plan::Succeed
+    }
+}
+
+impl Call {
+    /// The run whose result the caller got.
+    pub(crate) fn result(&self) -> Option<usize> {
+        match self.answer {
+            Answer::Fresh { run, .. } | Answer::Replayed { run } => Some(run),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn waited_for_replay(&self) -> bool {
+        matches!(self.answer, Answer::Replayed { .. })
+            && self.until - self.from > Duration::from_secs(2)
+    }
+}
+
+impl History {
+    /// Every run, paired with each later run of its key.
+    pub(crate) fn successions(&self) -> impl Iterator<Item = (&Run, &Run)> {
+        self.runs.iter().enumerate().flat_map(|(index, run)| {
+            let later = self.runs[index + 1..].iter().filter(|later| later.key == run.key);
+            later.map(move |later| (run, later))
+        })
+    }
+
+    pub(crate) fn calls_on(&self, key: Key) -> impl Iterator<Item = &Call> {
+        self.calls.iter().filter(move |call| call.key == key)
+    }
+
+    /// All that bears on one key, in order of time.
+    pub(crate) fn story(&self, key: Option<Key>) -> String {
+        let mut lines = Vec::new();
+        let mut tell = |at: Duration, engine: usize, what: String| {
+            lines.push((at, format!("{:9.3} engine {engine}: {what}\n", at.as_secs_f64())));
+        };
+        for Spell { engine, weather, from, until } in &self.spells {
+            tell(*from, *engine, format!("{weather:?} until {until:?}"));
+        }
+        for (index, run) in self.runs.iter().enumerate().filter(|(_, run)| Some(run.key) == key) {
+            let Run { plan, input, takeover, finished, .. } = run;
+            let how = format!("{plan:?}, input {input}, takeover {takeover}");
+            tell(run.from, run.engine, format!("run {index} begins ({how})"));
+            tell(run.until, run.engine, format!("run {index} ends (finished {finished})"));
+        }
+        for call in self.calls.iter().filter(|call| Some(call.key) == key) {
+            let Call { from, input, answer, .. } = call;
+            tell(call.until, call.engine, format!("call of {from:?}, input {input}: {answer:?}"));
+        }
+        for grant in self.late_grants.iter().filter(|grant| Some(grant.key) == key) {
+            tell(grant.at, grant.engine, "a late claim is granted".into());
+        }
+        lines.sort_by_key(|(at, _)| *at);
+        lines.into_iter().map(|(_, line)| line).collect()
+    }
+}

@@ -1,0 +1,200 @@
+//! One simulation: the store, the engines, and the weather that each of them meets.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use idem_core::{Clock, RecordId, Timestamp};
+use idem_engine::{Engine, MemoryStore};
+use parking_lot::Mutex;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::client;
+use crate::history::{History, Key, Spell, Weather};
+use crate::network::{LATEST_ARRIVAL, Network};
+use crate::sabotage::Sabotage;
+
+// A fifth of the defaults or less, since idle simulated time costs purges and polls.
+pub(crate) const LEASE: Duration = Duration::from_secs(12);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(1);
+pub(crate) const MAX_RUN: Duration = Duration::from_secs(40);
+/// How long faults and clients keep coming.
+pub(crate) const TROUBLE: Duration = Duration::from_secs(90);
+
+const SERVERS: usize = 3;
+const SECRET: &str = "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff";
+
+#[derive(Clone, Copy, Debug)]
+struct PausedClock(Instant);
+
+impl Clock for PausedClock {
+    fn now(&self) -> Timestamp {
+        Timestamp(0).after(self.0.elapsed())
+    }
+}
+
+pub(crate) struct World {
+    pub(crate) store: MemoryStore,
+    pub(crate) sabotage: Option<Sabotage>,
+    pub(crate) keys: Vec<(RecordId, Key)>,
+    /// The most calls at a time, or zero for no batching.
+    pub(crate) calls_in_flight: usize,
+    pub(crate) history: Mutex<History>,
+    /// The living engines, each with its number. One that replaces another gets a new number.
+    servers: Mutex<Vec<(usize, Engine)>>,
+    weather: Mutex<Vec<Weather>>,
+    random: Mutex<Xoshiro256PlusPlus>,
+    clock: PausedClock,
+}
+
+pub(crate) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> History {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().expect("a runtime");
+    runtime.block_on(async {
+        let world = Arc::new(World::new(seed, sabotage));
+        let day = Duration::from_secs(24 * 60 * 60);
+        timeout(day, world.live()).await.unwrap_or_else(|_| panic!("seed {seed} never ends"));
+        // Engines hold the world through their stores.
+        world.servers.lock().clear();
+        std::mem::take(&mut *world.history.lock())
+    })
+}
+
+impl World {
+    fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let clock = PausedClock(Instant::now());
+        let mut keys = Vec::new();
+        for name in 0..random.random_range(2..=5) {
+            let at_most_once = random.random_bool(0.3);
+            let expires = !at_most_once && random.random_bool(0.2);
+            keys.extend((0..2).map(|caller| Key { caller, name, at_most_once, expires }));
+        }
+        let calls_in_flight = [0, 0, 1, 3][random.random_range(0..4)];
+        Self {
+            store: MemoryStore::new().clock(clock),
+            sabotage,
+            keys: keys.iter().map(|key| (client::record_id(*key), *key)).collect(),
+            calls_in_flight,
+            history: History { batched: calls_in_flight > 0, keys, ..History::default() }.into(),
+            servers: Mutex::default(),
+            weather: Mutex::default(),
+            random: random.into(),
+            clock,
+        }
+    }
+
+    async fn live(self: &Arc<Self>) {
+        let mut tasks = Vec::new();
+        for _ in 0..SERVERS {
+            tasks.push(tokio::spawn(self.clone().keep_server(self.start_engine())));
+        }
+        for (_, key) in &self.keys {
+            for _ in 0..self.number(1..=4) {
+                tasks.push(tokio::spawn(client::retry(self.clone(), *key)));
+            }
+        }
+        for task in join_all(tasks).await {
+            task.expect("the simulation's own tasks do not panic");
+        }
+
+        // A waiter may yet begin a run, and a late command may yet hold a key for a lease.
+        sleep(client::LONGEST_WAIT + MAX_RUN.max(LATEST_ARRIVAL) + 2 * LEASE).await;
+        self.history.lock().settled_at = self.now();
+        for (_, key) in &self.keys {
+            client::ask_at_last(self, *key).await;
+        }
+        let servers = self.servers.lock().clone();
+        for (_, engine) in servers {
+            let unfinished = engine.drain(DEADLINE).await;
+            self.history.lock().unfinished += unfinished;
+        }
+    }
+
+    fn start_engine(self: &Arc<Self>) -> usize {
+        let number = self.weather.lock().len();
+        self.weather.lock().push(Weather::Calm);
+        let engine = (Engine::builder().secret(SECRET))
+            .lease(LEASE)
+            .deadline(DEADLINE)
+            .max_run(MAX_RUN)
+            .store(Network::new(self.clone(), number))
+            .expect("valid settings");
+        self.servers.lock().push((number, engine));
+        number
+    }
+
+    /// Alternates calm with trouble, and ends calm.
+    async fn keep_server(self: Arc<Self>, mut engine: usize) {
+        use Weather::{Calm, Cut, Dead, Squall, Storm};
+        while self.now() < TROUBLE {
+            // A calm spell is long enough to catch up on renewals and saves.
+            sleep(self.seconds(5.0..15.0)).await;
+            let weather = self.choose(&[Squall, Squall, Squall, Squall, Storm, Storm, Cut, Dead]);
+            let length = match weather {
+                Storm => self.seconds(3.0..25.0),
+                Cut => LEASE + self.seconds(0.1..15.0),
+                _ => self.seconds(0.2..2.0),
+            };
+            let from = self.now();
+            self.weather.lock()[engine] = weather;
+            self.history.lock().spells.push(Spell { engine, weather, from, until: from + length });
+            if weather == Dead {
+                self.kill(engine);
+                engine = self.start_engine();
+            }
+            sleep(length).await;
+            self.weather.lock()[engine] = Calm;
+        }
+    }
+
+    /// Its tasks cannot be ended from outside, so they are walled in: the network passes nothing
+    /// more to or from it, its handlers freeze, and its callers hear nothing.
+    fn kill(&self, engine: usize) {
+        self.servers.lock().retain(|(number, _)| *number != engine);
+        let now = self.now();
+        for run in &mut self.history.lock().runs {
+            if run.engine == engine && run.until > now {
+                (run.until, run.killed) = (now, true);
+            }
+        }
+    }
+
+    pub(crate) fn any_server(&self) -> (usize, Engine) {
+        self.choose(&self.servers.lock())
+    }
+
+    pub(crate) fn weather(&self, engine: usize) -> Weather {
+        self.weather.lock()[engine]
+    }
+
+    pub(crate) async fn freeze_if_dead(&self, engine: usize) {
+        if self.weather(engine) == Weather::Dead {
+            std::future::pending().await
+        }
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        self.clock.0.elapsed()
+    }
+
+    pub(crate) fn chance(&self, probability: f64) -> bool {
+        self.random.lock().random_bool(probability)
+    }
+
+    pub(crate) fn number(&self, range: RangeInclusive<usize>) -> usize {
+        self.random.lock().random_range(range)
+    }
+
+    pub(crate) fn choose<T: Clone>(&self, choices: &[T]) -> T {
+        choices[self.number(0..=choices.len() - 1)].clone()
+    }
+
+    /// In whole milliseconds, which is what tokio's timers keep.
+    pub(crate) fn seconds(&self, range: Range<f64>) -> Duration {
+        Duration::from_millis((self.random.lock().random_range(range) * 1000.0) as u64)
+    }
+}
