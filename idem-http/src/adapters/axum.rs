@@ -11,8 +11,10 @@ use crate::admit::Target;
 use crate::{Attempt, Caller, CallerId, Reply};
 
 pub(crate) fn target(head: &Parts) -> Target<'_> {
+    // tonic routes with axum, and has one template for all of a service's methods.
+    let template = head.extensions.get().filter(|_| !crate::grpc::is_grpc(&head.headers));
     Target {
-        template: head.extensions.get().map(MatchedPath::as_str),
+        template: template.map(MatchedPath::as_str),
         path: head.extensions.get().map(|OriginalUri(uri)| uri.path()),
     }
 }

@@ -122,7 +122,11 @@ where
     if let Some(find) = &layer.0.caller.on_actix {
         neutral.extensions_mut().insert(FoundCaller(find(request.request()).await));
     }
-    let keyed = match layer.admit(neutral, request.match_pattern().as_deref()).await {
+    // Before routing, `match_pattern` looks up the raw path, where the router uses the decoded one.
+    let template = request
+        .match_pattern()
+        .or_else(|| request.resource_map().match_pattern(request.match_info().as_str()));
+    let keyed = match layer.admit(neutral, template.as_deref()).await {
         Admission::Keyed(keyed) => keyed,
         Admission::Pass(neutral) => {
             return Ok(inner.call(convert::refill(request, neutral)).await?.map_into_left_body());
