@@ -1,10 +1,13 @@
 //! Queries and URL-encoded forms.
 
+use std::borrow::Cow;
+
 use percent_encoding::percent_decode;
 
-use super::{KeyField, Parsed, mentions};
+use super::lookalike::{mentions, resembles};
+use super::{KeyField, Parsed, halves};
+use crate::Key;
 use crate::hash::PartHasher;
-use crate::{Key, KeyError};
 
 /// Decoded pairs, ordered by name, with one name's values in the order sent.
 ///
@@ -21,11 +24,10 @@ impl Pairs {
             text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
         let mut decoded = Vec::with_capacity(text.len());
         let mut bounds = Vec::new();
-        for pair in spaced.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()) {
-            let mut halves = pair.splitn(2, |&byte| byte == b'=');
+        for pair in split(&spaced) {
             let start = decoded.len();
-            let [value, end] = [(); 2].map(|()| {
-                decoded.extend(percent_decode(halves.next().unwrap_or_default()));
+            let [value, end] = pair.map(|half| {
+                decoded.extend(percent_decode(half));
                 decoded.len()
             });
             bounds.push([start, value, end]);
@@ -53,26 +55,29 @@ impl Pairs {
 pub(super) fn parse(text: &[u8], key_field: Option<&str>) -> Parsed {
     let mut hasher = PartHasher::new("idem form 1");
     let mut key = KeyField::default();
-    let mut lookalike = false;
     for (name, value) in Pairs::parse(text).iter() {
-        match key_field {
-            Some(field) if name == field.as_bytes() => key.found(Key::new(value).map(Some)),
-            _ => {
-                lookalike |= key_field.is_some_and(|field| hides_key(name, value, field));
-                hasher.part(name).part(value);
-            }
+        if key_field.is_some_and(|field| name == field.as_bytes()) {
+            key.found(Key::new(value).map(Some));
+        } else {
+            hasher.part(name).part(value);
         }
     }
-    let key = match key.finish() {
-        Ok(None) if lookalike || text.contains(&0) => Err(KeyError::UnreadableBody),
-        key => key,
-    };
-    Parsed { key, canonical: Some(hasher.finish().to_vec()) }
+    key.suspect(|| key_field.is_some_and(|field| hides(text, field)));
+    Parsed { key: key.finish(), canonical: Some(hasher.finish().to_vec()) }
 }
 
-/// Anything parses as a form, so a key in some other syntax ends up inside a name or after a separator
-/// that forms do not have. `parent[field]` is an ordinary nested field.
-fn hides_key(name: &[u8], value: &[u8], field: &str) -> bool {
-    let in_name = mentions(name, field) && !name.ends_with(b"]");
-    in_name || (mentions(value, field) && value.iter().any(|byte| b"\"<=;\n".contains(byte)))
+/// Each name and value, still encoded.
+fn split(text: &[u8]) -> impl Iterator<Item = [&[u8]; 2]> {
+    text.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(halves)
+}
+
+/// Anything parses as a form, so a key in some other syntax ends up inside a name, or in a value beside
+/// bytes that a form's encoder would have escaped. Zero bytes mean UTF-16 or no text at all.
+fn hides(text: &[u8], field: &str) -> bool {
+    let decode = |half| Cow::from(percent_decode(half));
+    text.contains(&0)
+        || split(text).any(|[name, value]| {
+            let is_foreign = value.iter().any(|byte| b"\"<=;{} \t\r\n".contains(byte));
+            resembles(&decode(name), field) || (is_foreign && mentions(&decode(value), field))
+        })
 }

@@ -6,8 +6,9 @@
 use jiter::{Jiter, Peek};
 use sha2::{Digest, Sha256};
 
+use super::lookalike::mentions;
 use super::selection::{Cursor, Selection};
-use super::{KeyField, Parsed, mentions, number};
+use super::{KeyField, Parsed, number};
 use crate::{Key, KeyError};
 
 const MAX_DEPTH: usize = 128;
@@ -19,8 +20,10 @@ const SKIPPED: u8 = b'_';
 /// A longer object is replaced by its hash, so that nesting does not copy the same bytes at every level.
 const MAX_INLINE_OBJECT: usize = 1024;
 
-pub(super) fn parse(text: &[u8], key_field: Option<&str>, selection: &Selection) -> Parsed {
+/// `None` if the document is malformed or too deep.
+pub(super) fn parse(text: &[u8], key_field: Option<&str>, selection: &Selection) -> Option<Parsed> {
     let mut writer = Writer {
+        text,
         json: Jiter::new(text),
         // With room to reorder one object at the end.
         out: Vec::with_capacity(text.len() + text.len().min(MAX_INLINE_OBJECT) + 16),
@@ -29,21 +32,16 @@ pub(super) fn parse(text: &[u8], key_field: Option<&str>, selection: &Selection)
         key: KeyField::default(),
         repeats_a_name: false,
     };
-    match writer.document(selection.root()) {
-        None => Parsed::unreadable(KeyError::UnreadableBody),
-        Some(root) => {
-            // A list of requests, or one encoded twice, has no top-level field but shows a key.
-            let stray =
-                root != Peek::Object && key_field.is_some_and(|field| mentions(text, field));
-            Parsed {
-                key: if stray { Err(KeyError::UnreadableBody) } else { writer.key.finish() },
-                canonical: (!writer.repeats_a_name).then_some(writer.out),
-            }
-        }
-    }
+    let root = writer.document(selection.root())?;
+    let Writer { mut key, out, repeats_a_name, .. } = writer;
+    // A list of requests, or one encoded twice, has no top-level field but shows a key.
+    key.suspect(|| root != Peek::Object && key_field.is_some_and(|field| mentions(text, field)));
+    Some(Parsed { key: key.finish(), canonical: (!repeats_a_name).then_some(out) })
 }
 
 struct Writer<'a> {
+    /// What `json` was started on.
+    text: &'a [u8],
     json: Jiter<'a>,
     out: Vec<u8>,
     /// The members so far of every object that is still open.
@@ -91,10 +89,28 @@ impl Writer<'_> {
             }
             _ => {
                 self.out.push(b'#');
-                number::write_canonical(self.json.known_number_bytes(peek).ok()?, &mut self.out);
+                match self.json.known_number_bytes(peek) {
+                    Ok(text) => number::write_canonical(text, &mut self.out),
+                    Err(_) => self.long_number()?,
+                }
                 self.out.push(END);
             }
         }
+        Some(())
+    }
+
+    /// jiter refuses over 4,300 digits before the point. It keeps no state but its place, so it can be
+    /// started again on the last of them.
+    #[cold]
+    fn long_number(&mut self) -> Option<()> {
+        let rest = &self.text[self.json.current_index()..];
+        let ([b'1'..=b'9', more @ ..] | [b'-', b'1'..=b'9', more @ ..]) = rest else { return None };
+        let digits = more.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let last_digit = rest.len() - more.len() + digits - 1;
+        self.text = &rest[last_digit..];
+        self.json = Jiter::new(self.text);
+        let end = last_digit + self.json.next_number_bytes().ok()?.len();
+        number::write_canonical(&rest[..end], &mut self.out);
         Some(())
     }
 
@@ -114,6 +130,7 @@ impl Writer<'_> {
     }
 
     fn array(&mut self, cursor: Cursor<'_>, depth: usize) -> Option<()> {
+        let cursor = cursor.at_array();
         self.out.push(b'[');
         let mut counted_to = self.out.len();
         let mut next = self.json.known_array().ok()?;

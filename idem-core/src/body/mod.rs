@@ -2,6 +2,7 @@
 
 pub(crate) mod form;
 mod json;
+mod lookalike;
 mod multipart;
 mod number;
 mod selection;
@@ -101,15 +102,23 @@ impl Parsed {
 
 /// Collects the values of the key's field, of which there may be one.
 #[derive(Default)]
-struct KeyField(Option<Result<Option<Key>, KeyError>>);
+struct KeyField {
+    value: Option<Result<Option<Key>, KeyError>>,
+    suspected: bool,
+}
 
 impl KeyField {
     fn found(&mut self, value: Result<Option<Key>, KeyError>) {
-        self.0 = Some(if self.0.is_some() { Err(KeyError::Repeated) } else { value });
+        self.value = Some(if self.value.is_some() { Err(KeyError::Repeated) } else { value });
+    }
+
+    /// Refuses a body in which no key has been found so far, if it `shows_one`. A key found later still counts.
+    fn suspect(&mut self, shows_one: impl FnOnce() -> bool) {
+        self.suspected = self.suspected || (self.value.is_none() && shows_one());
     }
 
     fn finish(self) -> Result<Option<Key>, KeyError> {
-        self.0.unwrap_or(Ok(None))
+        self.value.unwrap_or(if self.suspected { Err(KeyError::UnreadableBody) } else { Ok(None) })
     }
 }
 
@@ -134,24 +143,32 @@ impl Body<'_> {
         if self.encoded {
             return Parsed::unreadable(KeyError::EncodedBody);
         }
-        // `curl -d` labels JSON as a form, and `fetch` labels it as text. Its key still counts.
-        if format != Format::Json
-            && key_field.is_some()
-            && text.trim_ascii_start().starts_with(b"{")
+        // `curl -d` labels JSON as a form, and `fetch` labels it as text. Its key still counts, and
+        // it is not compared as a form, in which `"+1"` would be `" 1"`.
+        if (format == Format::Form || (format != Format::Json && key_field.is_some()))
+            && matches!(text.trim_ascii_start(), [b'{' | b'[', ..])
+            && let Some(Parsed { key, .. }) = json::parse(text, key_field, selection)
         {
-            return Parsed { canonical: None, ..json::parse(text, key_field, selection) };
+            let key = match key {
+                Ok(None) if format == Format::Form => form::parse(self.bytes, key_field).key,
+                key => key,
+            };
+            return Parsed { key, canonical: None };
         }
-        match format {
+        let parsed = match format {
             Format::Json => json::parse(text, key_field, selection),
-            Format::Form => form::parse(self.bytes, key_field),
+            Format::Form => Some(form::parse(self.bytes, key_field)),
             Format::Multipart => multipart::parse(self.bytes, self.content_type, key_field),
-            Format::Raw => Parsed::unreadable(KeyError::UnreadableBody),
-        }
+            Format::Raw => None,
+        };
+        parsed.unwrap_or(Parsed::unreadable(KeyError::UnreadableBody))
     }
 }
 
-fn mentions(bytes: &[u8], field: &str) -> bool {
-    memchr::memmem::find(bytes, field.as_bytes()).is_some()
+/// What comes before the first `=`, and what comes after it.
+fn halves(pair: &[u8]) -> [&[u8]; 2] {
+    let mut halves = pair.splitn(2, |&byte| byte == b'=');
+    [(); 2].map(|()| halves.next().unwrap_or_default())
 }
 
 impl fmt::Debug for Body<'_> {

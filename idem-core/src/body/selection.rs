@@ -65,6 +65,14 @@ impl Cursor<'_> {
         self.only.is_some()
     }
 
+    /// An array where a pointer expects an object counts whole: a handler may well read it, by position
+    /// or as a list of requests.
+    #[inline]
+    pub(super) fn at_array(self) -> Self {
+        let is_index = |name: &String| name.parse::<usize>().is_ok();
+        Self { only: self.only.filter(|node| node.children.keys().all(is_index)), ..self }
+    }
+
     /// Moves to a member or an index. `None` if that does not count.
     #[inline]
     pub(super) fn enter(self, name: &str) -> Option<Self> {
