@@ -1,0 +1,179 @@
+//! The state table, row by row.
+
+use std::time::Duration;
+
+use idem_core::Change::{self, Delete, Keep, Put};
+use idem_core::{
+    Action, Claim, Fingerprint, Outcome, Phase, Record, Retention, Sealed, Timestamp, Token, step,
+};
+
+const NOW: i64 = 1_000;
+const LEASE: i64 = 60;
+const RETENTION: i64 = 500;
+const EXPIRY: i64 = NOW + 1;
+const OWNER: Token = Token([1; 16]);
+const RIVAL: Token = Token([2; 16]);
+const REQUEST: Fingerprint = Fingerprint([1; 32]);
+const OTHER_REQUEST: Fingerprint = Fingerprint([2; 32]);
+
+fn micros(count: i64) -> Duration {
+    Duration::from_micros(count.unsigned_abs())
+}
+
+fn in_flight(lease_until: i64, taken_over: bool) -> Record {
+    let phase = Phase::InFlight { lease_until: Timestamp(lease_until), taken_over };
+    Record { fingerprint: REQUEST, owner: OWNER, expires_at: Timestamp(EXPIRY), phase }
+}
+
+fn completed(response: &'static str) -> Record {
+    Record { phase: Phase::Completed(Sealed(response.into())), ..in_flight(0, false) }
+}
+
+fn past_retention(record: Record) -> Record {
+    Record { expires_at: Timestamp(NOW), ..record }
+}
+
+fn claim(token: Token, fingerprint: Fingerprint, take_over: bool) -> Action {
+    let (lease, retention) = (micros(LEASE), micros(RETENTION).into());
+    Action::Claim(Claim { fingerprint, token, lease, retention, take_over })
+}
+
+/// Renew, Complete and Release.
+fn owner_actions(token: Token) -> [Action; 3] {
+    [
+        Action::Renew { token, lease: micros(LEASE) },
+        Action::Complete { token, response: Sealed("new".into()) },
+        Action::Release { token },
+    ]
+}
+
+fn on(record: &Record, action: &Action) -> (Change, Outcome) {
+    step(Some(record), action, Timestamp(NOW))
+}
+
+/// Each is one tick from being in another state.
+fn present_records() -> [Record; 6] {
+    [
+        in_flight(NOW + 1, false),
+        in_flight(NOW + 1, true),
+        in_flight(NOW, false),
+        in_flight(NOW, true),
+        past_retention(in_flight(NOW + 1, false)),
+        completed("old"),
+    ]
+}
+
+#[test]
+fn an_absent_or_expired_key_can_only_be_claimed() {
+    let expired =
+        [completed("old"), in_flight(NOW, false), in_flight(NOW, true)].map(past_retention);
+    for record in expired.iter().map(Some).chain([None]) {
+        let now = Timestamp(NOW);
+        let apply = |action| step(record, &action, now);
+        for (fingerprint, take_over) in [(REQUEST, true), (REQUEST, false), (OTHER_REQUEST, true)] {
+            let expires_at = Timestamp(NOW + RETENTION);
+            let new =
+                Record { fingerprint, owner: RIVAL, expires_at, ..in_flight(NOW + LEASE, false) };
+            let acquired = (Put(new), Outcome::Acquired { takeover: false });
+            assert_eq!(apply(claim(RIVAL, fingerprint, take_over)), acquired);
+        }
+        let answers = [Outcome::Lost(None), Outcome::Lost(None), Outcome::Unchanged(None)];
+        assert_eq!(owner_actions(OWNER).map(apply), answers.map(|outcome| (Keep, outcome)));
+        assert_eq!(apply(Action::Forget), (Keep, Outcome::Unchanged(None)));
+        assert_eq!(apply(Action::Inspect), (Keep, Outcome::Seen { record: None, now }));
+    }
+}
+
+#[test]
+fn another_request_is_a_mismatch_in_every_state() {
+    for record in present_records() {
+        for (token, take_over) in [(OWNER, true), (RIVAL, true), (RIVAL, false)] {
+            let claim = claim(token, OTHER_REQUEST, take_over);
+            assert_eq!(on(&record, &claim), (Keep, Outcome::Mismatch), "{record:?}");
+        }
+    }
+}
+
+#[test]
+fn a_live_lease_is_in_use_except_to_its_own_token_even_past_retention() {
+    for (takeover, take_over) in [(false, false), (false, true), (true, false), (true, true)] {
+        let live = in_flight(NOW + 1, takeover);
+        for record in [live.clone(), past_retention(live)] {
+            let answers =
+                [RIVAL, OWNER].map(|token| on(&record, &claim(token, REQUEST, take_over)));
+            assert_eq!(answers, [(Keep, Outcome::InUse), (Keep, Outcome::Acquired { takeover })]);
+        }
+    }
+}
+
+#[test]
+fn a_lapsed_lease_is_taken_over_without_extending_retention_or_else_is_unknown() {
+    for (token, taken_over) in [(RIVAL, false), (RIVAL, true), (OWNER, false)] {
+        let lapsed = in_flight(NOW, taken_over);
+        let taken = Record { owner: token, ..in_flight(NOW + LEASE, true) };
+        let acquired = (Put(taken), Outcome::Acquired { takeover: true });
+        assert_eq!(on(&lapsed, &claim(token, REQUEST, true)), acquired);
+        assert_eq!(on(&lapsed, &claim(token, REQUEST, false)), (Keep, Outcome::Lapsed));
+    }
+}
+
+#[test]
+fn the_owner_renews_completes_and_releases_whether_or_not_its_lease_is_live() {
+    for lease_until in [NOW + 1, NOW, NOW - 1] {
+        // Releasing a takeover only lapses it, since the run that died may have had its effect.
+        for (taken_over, released) in [(false, Delete), (true, Put(in_flight(NOW, true)))] {
+            let record = in_flight(lease_until, taken_over);
+            let changes =
+                [Put(in_flight(NOW + LEASE, taken_over)), Put(completed("new")), released];
+            assert_eq!(
+                owner_actions(OWNER).map(|action| on(&record, &action)),
+                changes.map(|change| (change, Outcome::Applied))
+            );
+        }
+    }
+}
+
+#[test]
+fn a_renewal_of_zero_lapses_the_lease() {
+    let lapse = Action::Renew { token: OWNER, lease: Duration::ZERO };
+    let lapsed = (Put(in_flight(NOW, false)), Outcome::Applied);
+    assert_eq!(on(&in_flight(NOW + LEASE, false), &lapse), lapsed);
+}
+
+#[test]
+fn a_stored_response_is_replayed_and_never_changes() {
+    let record = completed("old");
+    for (token, take_over) in [(OWNER, true), (RIVAL, true), (RIVAL, false)] {
+        let replay = (Keep, Outcome::Replay(Sealed("old".into())));
+        assert_eq!(on(&record, &claim(token, REQUEST, take_over)), replay);
+    }
+    for action in owner_actions(OWNER) {
+        assert_eq!(on(&record, &action), (Keep, Outcome::Unchanged(Some(record.clone()))));
+    }
+}
+
+#[test]
+fn another_token_changes_nothing_in_any_state() {
+    for record in present_records() {
+        for action in owner_actions(RIVAL) {
+            assert_eq!(on(&record, &action), (Keep, Outcome::Lost(Some(record.clone()))));
+        }
+    }
+}
+
+#[test]
+fn an_operator_can_inspect_and_forget_a_key_in_any_state() {
+    for record in present_records() {
+        let seen = Outcome::Seen { record: Some(record.clone()), now: Timestamp(NOW) };
+        assert_eq!(on(&record, &Action::Inspect), (Keep, seen));
+        assert_eq!(on(&record, &Action::Forget), (Delete, Outcome::Applied));
+    }
+}
+
+#[test]
+fn retention_is_a_day_by_default_and_never_wraps_around() {
+    assert_eq!(Retention::default().expiry(Timestamp(0)), Timestamp(86_400_000_000));
+    for retention in [Retention::Forever, Duration::MAX.into(), micros(i64::MAX).into()] {
+        assert_eq!(retention.expiry(Timestamp(NOW)), Timestamp::NEVER);
+    }
+}
