@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use idem_core::Outcome::{Applied, Busy, InUse, Replay};
-use idem_core::{Action, Command, Outcome, Phase, Sealed, Store};
+use idem_core::{Action, Clock, Command, Outcome, Phase, Sealed, Store};
 use idem_postgres::PostgresStore;
+use idem_testkit::FakeClock;
 
 use crate::proxy::Proxy;
 use crate::support::*;
@@ -78,6 +79,29 @@ async fn a_replay_writes_nothing_and_locks_no_row() {
 
     assert_eq!(database.value::<String>(VERSIONS).await, before);
     assert_refused(store.apply(vec![claim(3, 1)]).await, &["it wrote"]);
+}
+
+#[tokio::test]
+async fn no_write_commits_with_synchronous_commit_off() {
+    let database = Database::on(DIRECT, &["synchronous_commit = off"]).await;
+    let store = database.store().await;
+    let on = |table| {
+        format!(
+            "CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT OR UPDATE OR DELETE ON {table}
+                 INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();"
+        )
+    };
+    let note = "CREATE TABLE commits (setting text);
+                CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                    INSERT INTO commits VALUES (current_setting('synchronous_commit'));
+                    RETURN NULL; END $$;";
+    database.execute(&[note, &on("idem_records"), &on("idem_records_leases")].concat()).await;
+
+    assert_works(&store).await;
+    apply(&store, [claim(1, 1), claim(2, 1), complete(1, 1), release(2, 1)]).await;
+
+    let settings = "SELECT string_agg(DISTINCT setting, ',') FROM commits";
+    assert_eq!(database.value::<String>(settings).await, "on");
 }
 
 #[tokio::test]
@@ -230,6 +254,42 @@ async fn purge_clears_the_renewed_leases_of_finished_records_only() {
     database.clock.advance(DAY);
     assert_eq!(store.purge(10).await.unwrap(), 2);
     assert_eq!(database.value::<Option<Vec<Vec<u8>>>>(leases).await, None);
+}
+
+#[tokio::test]
+async fn purge_spares_a_lease_renewed_between_its_snapshot_and_its_lock() {
+    let mut database = Database::new().await;
+    let owner = database.store().await;
+    apply(&owner, [claim(1, 1), renew(1, 1)]).await;
+    // The purge's role stalls on reading a lease, for as long as the test holds a lock.
+    let url = database.role().await;
+    let sql = format!(
+        "GRANT ALL ON ALL TABLES IN SCHEMA public TO {};
+         CREATE FUNCTION stall() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+             WHILE NOT pg_try_advisory_xact_lock(1) LOOP PERFORM pg_sleep(0.01); END LOOP;
+             RETURN true; END $$;
+         ALTER TABLE idem_records_leases ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY stall ON idem_records_leases USING (stall());
+         SELECT pg_advisory_lock(1)",
+        database.name
+    );
+    let client = database.client().await;
+    client.batch_execute(&sql).await.unwrap();
+    let a_day_on = FakeClock::starting_at(database.clock.now().after(DAY));
+    let purger = PostgresStore::builder().clock(a_day_on).connect(&url).await.unwrap();
+
+    let renewal = async {
+        let stalled = "SELECT EXISTS (SELECT FROM pg_stat_activity
+                       WHERE datname = current_database() AND wait_event = 'PgSleep')";
+        eventually("the purge stalls", async || value(&client, stalled).await).await;
+        let action = Action::Renew { token: token(1), lease: 2 * DAY };
+        assert_eq!(apply(&owner, [Command { id: id(1), action }]).await, [Applied]);
+        client.batch_execute("SELECT pg_advisory_unlock(1)").await.unwrap();
+    };
+    let (purged, ()) = tokio::join!(purger.purge(10), renewal);
+
+    assert_eq!(purged.unwrap(), 0);
+    assert_eq!(apply(&owner, [complete(1, 1)]).await, [Applied]);
 }
 
 #[tokio::test]

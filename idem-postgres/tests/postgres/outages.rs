@@ -56,10 +56,8 @@ async fn a_backend_killed_as_it_commits_fails_that_call_alone() {
 }
 
 #[tokio::test]
-async fn a_crash_fails_calls_and_loses_nothing_even_with_synchronous_commit_off() {
+async fn a_crash_fails_calls_and_loses_nothing() {
     let cluster = Cluster::start();
-    // Nothing but a synchronous commit will write the log in time.
-    cluster.configure("postgresql.auto.conf", "synchronous_commit = off\nwal_writer_delay = 10s");
     let store = PostgresStore::connect(&cluster.url).await.unwrap();
 
     for keys in [0..1, 1..4] {

@@ -112,7 +112,8 @@ async fn options_that_are_not_supported_are_refused_by_name() {
 #[tokio::test]
 async fn a_password_is_used_and_never_shown() {
     let cluster = Cluster::start();
-    let create = "CREATE ROLE app LOGIN SUPERUSER PASSWORD 'hunter2?@&/'";
+    let create = "SET password_encryption = 'scram-sha-256';
+                  CREATE ROLE app LOGIN SUPERUSER PASSWORD 'hunter2?@&/'";
     client(&cluster.url).await.batch_execute(create).await.unwrap();
     cluster.configure("pg_hba.conf", "host all app 127.0.0.1/32 scram-sha-256");
     let with = |password: &str| cluster.url.replace("postgres@", &format!("app:{password}@"));
