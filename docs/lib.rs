@@ -1,5 +1,9 @@
 //! Makes every Rust example in the README and the manual a doctest.
 
+mod stand_ins;
+
+pub use stand_ins::*;
+
 macro_rules! pages {
     ($($name:ident: $path:literal,)*) => {$(
         #[cfg(doctest)]
@@ -9,5 +13,11 @@ macro_rules! pages {
 }
 
 pages! {
+    readme: "../README.md",
+    configuration: "configuration.md",
+    exactly_once: "exactly-once.md",
+    stores: "stores.md",
+    writing_a_store: "writing-a-store.md",
     client: "client.md",
+    frameworks: "frameworks.md",
 }
