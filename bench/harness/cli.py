@@ -4,7 +4,7 @@ import signal
 import sys
 from contextlib import ExitStack
 
-from . import chart, machine, page, table
+from . import chart, machine, page, steady, table
 from .errors import BenchError
 from .measure import Figures, measure
 from .options import Options, parse
@@ -36,6 +36,9 @@ def main() -> int:
 def _benchmark(options: Options) -> None:
     if machine.filesystem(options.directory) in ("tmpfs", "ramfs"):
         raise BenchError(f"{options.directory} is in memory; give --directory a place on a disk")
+    if options.steady:
+        steady.run(options, options.steady)
+        return
     if options.write:
         # Better to learn of a missing marker before the runs than after.
         page.around_results(PAGE)
@@ -65,10 +68,7 @@ def _prepare_programs(plan: Plan, *, build: bool) -> None:
     programs = [server.program for servers in plan.values() for server in servers]
     programs += [DELAY_PROXY for row in plan if row.setup is Setup.NETWORK_DELAY]
     for program in dict.fromkeys(programs):
-        if build:
-            program.build()
-        elif not program.path.exists():
-            raise BenchError(f"{program.path} is not built; run without --no-build")
+        program.prepare(build=build)
 
 
 def _run_row(row: Row, servers: list[Server], stores: Stores, options: Options) -> Result:

@@ -37,8 +37,12 @@ def pay(address: str, keys: Iterable[str]) -> list[int]:
 
 
 def handler_runs(address: str) -> int:
+    return count(address, "/runs")
+
+
+def count(address: str, path: str) -> int:
     with closing(HTTPConnection(address, timeout=PATIENCE_SECONDS)) as connection:
-        return int(_exchange(connection, "GET", "/runs", None, {}, HTTPStatus.OK))
+        return int(_exchange(connection, "GET", path, None, {}, HTTPStatus.OK))
 
 
 def _exchange(

@@ -38,11 +38,11 @@ def measure(row: Row, server: Server, store: FreshStore, seconds: int) -> Figure
         cpu = _database_cpu(store) - cpu_before
 
         if seeded and server is not BARE:
-            _check_runs(addresses, keys=len(seeded), unanswered=0)
+            check_runs(addresses, keys=len(seeded), unanswered=0)
         else:
             # Each time wrk stops, it abandons up to one request per connection.
             keys = len(seeded) + warm_up.answered + timed.answered
-            _check_runs(addresses, keys=keys, unanswered=2 * row.connections)
+            check_runs(addresses, keys=keys, unanswered=2 * row.connections)
         if server is not BARE:
             _check_remembered(addresses, seeded[:8] or timed.early_keys)
 
@@ -65,7 +65,7 @@ def _database_cpu(store: FreshStore) -> float:
     return cpu_seconds(store.database_pid) if store.database_pid else 0.0
 
 
-def _check_runs(addresses: Sequence[str], *, keys: int, unanswered: int) -> None:
+def check_runs(addresses: Sequence[str], *, keys: int, unanswered: int) -> None:
     runs = sum(map(client.handler_runs, addresses))
     if not keys <= runs <= keys + unanswered:
         raise BenchError(

@@ -19,6 +19,8 @@ class Options:
     directory: Path
     build: bool
     write: bool
+    steady: int | None
+    minutes: int
 
 
 def parse() -> Options:
@@ -41,6 +43,13 @@ def parse() -> Options:
     )
     add("--no-build", dest="build", action="store_false", help="use the servers as last built")
     add("--write", action="store_true", help="update docs/benchmarks.md and docs/benchmarks.svg")
+    add(
+        "--steady",
+        type=_count,
+        metavar="RECORDS",
+        help="instead, load each durable store while it holds this many records and they expire",
+    )
+    add("--minutes", type=_count, default=5, help="length of a --steady run (%(default)s)")
     options = Options(**vars(parser.parse_args()))
     if options.write and (options.only or options.servers or options.rounds < PUBLISHABLE_ROUNDS):
         parser.error(

@@ -25,6 +25,8 @@ SETTINGS = {
     "max_connections": "200",
     # So that no checkpoint falls into one run by chance.
     "max_wal_size": "8GB",
+    # Room for the index of the largest table, as a server that holds one would have.
+    "shared_buffers": "2GB",
 }
 
 
@@ -45,9 +47,12 @@ class Cluster:
     def drop_database(self) -> None:
         self._execute(f"DROP DATABASE {DATABASE} WITH (FORCE)")
 
-    def _execute(self, *statements: str) -> None:
-        psql = [*_client("psql", self.port), "--no-psqlrc", "--set=ON_ERROR_STOP=1"]
-        output_of([*psql, *(f"--command={statement}" for statement in statements)])
+    def database_bytes(self) -> int:
+        return int(self._execute(f"SELECT pg_database_size('{DATABASE}')"))
+
+    def _execute(self, *statements: str) -> str:
+        psql = [*_client("psql", self.port), "--no-psqlrc", "--set=ON_ERROR_STOP=1", "-At"]
+        return output_of([*psql, *(f"--command={statement}" for statement in statements)])
 
 
 def url(address: str) -> str:

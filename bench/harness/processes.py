@@ -40,14 +40,14 @@ def output_of(command: Command, *, user: str | None = None) -> str:
 
 
 @contextmanager
-def listening(command: Command) -> Iterator[str]:
+def listening(command: Command, patience: float = PATIENCE_SECONDS) -> Iterator[str]:
     """Runs a program that prints `listening on ADDRESS`, and yields that as `host:port`."""
     # In its own session, Ctrl-C reaches only the harness, which then stops things in order.
     process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True)
     with process:
         try:
             assert process.stdout is not None
-            spoke, _, _ = select.select([process.stdout], [], [], PATIENCE_SECONDS)
+            spoke, _, _ = select.select([process.stdout], [], [], patience)
             line = process.stdout.readline() if spoke else ""
             if not line.startswith("listening on "):
                 raise BenchError(f"{Path(command[0]).name} did not start")

@@ -21,7 +21,13 @@ class Program:
     def path(self) -> Path:
         return self.target_dir / "release" / self.name
 
-    def build(self) -> None:
+    def prepare(self, *, build: bool) -> None:
+        if build:
+            self._build()
+        elif not self.path.exists():
+            raise BenchError(f"{self.path} is not built; run without --no-build")
+
+    def _build(self) -> None:
         cargo = tool("cargo", package="cargo")
         command = [cargo, "build", "--release", "--target-dir", str(self.target_dir)]
         if subprocess.run([*command, *self.cargo_args], cwd=ROOT, check=False).returncode:
@@ -46,6 +52,7 @@ def _peer(name: str, *stores: Store) -> Server:
 
 
 DELAY_PROXY = _own("delay")
+AGED = _own("aged")
 IDEM = Server("idem", _own("server"), tuple(Store))
 BARE = Server("bare", _own("server"), tuple(Store))
 PEERS = (

@@ -1,7 +1,7 @@
 """An empty store for every run."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +19,7 @@ DELAY_MICROS = 1000
 class FreshStore:
     url: str
     database_pid: int | None = None
+    disk_bytes: Callable[[], int] = lambda: 0
 
 
 class Stores:
@@ -36,12 +37,17 @@ class Stores:
             yield FreshStore("memory:")
         elif row.store is Store.SQLITE:
             with tempfile.TemporaryDirectory(prefix="idem-bench-", dir=self._parent) as directory:
-                yield FreshStore(f"sqlite:{directory}/bench.db")
+                folder = Path(directory)
+                yield FreshStore(
+                    f"sqlite:{folder}/bench.db",
+                    disk_bytes=lambda: sum(file.stat().st_size for file in folder.iterdir()),
+                )
         else:
             commit_delay = DELAY_MICROS if row.setup is Setup.COMMIT_DELAY else 0
             self._cluster.create_database(commit_delay_micros=commit_delay)
             with self._way_to_postgres(row.setup) as address:
-                yield FreshStore(postgres.url(address), self._cluster.pid)
+                cluster = self._cluster
+                yield FreshStore(postgres.url(address), cluster.pid, cluster.database_bytes)
             self._cluster.drop_database()
 
     @cached_property

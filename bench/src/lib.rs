@@ -1,1 +1,70 @@
-//! Benchmarks.
+//! What the benchmark programs share.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::{Result, ensure};
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::Request;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::response::Response;
+use futures_util::TryStreamExt;
+use idem_http::{Caller, Engine, EngineBuilder, IdempotencyLayer, generate_secret};
+use tower::ServiceExt;
+use tower::util::MapRequestLayer;
+
+/// A request body of about 250 bytes.
+pub const PAYMENT: &str = r#"{"amount":12950,"currency":"EUR","customer":"cus_4f9a1c7e52d8b3607e1d","description":"Order 20417: two pairs of walking boots, wool socks and a tin of wax, to be collected from the shop on Friday, before closing","metadata":{"channel":"web","till":7}}"#;
+
+#[derive(Clone)]
+struct ApiKey(u32);
+
+/// The default settings, with sealing on.
+pub fn engine() -> EngineBuilder {
+    Engine::builder().secret(generate_secret())
+}
+
+/// The default layer, for callers that [`authenticated`] names.
+pub fn layer(engine: Engine) -> IdempotencyLayer {
+    IdempotencyLayer::new(engine, Caller::extension(|key: &ApiKey| ("api-key", key.0)))
+}
+
+/// Puts `layer` around `routes`, behind authentication.
+pub fn authenticated(routes: Router, layer: IdempotencyLayer) -> Router {
+    let authenticate = MapRequestLayer::new(|mut request: Request| {
+        if request
+            .headers()
+            .get(AUTHORIZATION)
+            .is_some_and(|credential| credential == "Bearer bench")
+        {
+            request.extensions_mut().insert(ApiKey(1));
+        }
+        request
+    });
+    routes.route_layer((authenticate, layer))
+}
+
+/// A key as long as a UUID that has not been used yet.
+pub fn new_key() -> String {
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    format!("00000000-0000-4000-8000-{:012x}", MADE.fetch_add(1, Relaxed))
+}
+
+/// Posts JSON to `/payments` with no socket in between.
+pub async fn post(app: &Router, key: Option<&str>, body: impl Into<Body>) -> Result<Response> {
+    let mut request = Request::post("/payments")
+        .header(AUTHORIZATION, "Bearer bench")
+        .header(CONTENT_TYPE, "application/json");
+    if let Some(key) = key {
+        request = request.header("idempotency-key", key);
+    }
+    Ok(app.clone().oneshot(request.body(body.into())?).await?)
+}
+
+/// Reads a response to its end, and fails unless it is a success and is, or is not, a replay.
+pub async fn expect(response: Response, replay: bool) -> Result<()> {
+    let (status, replayed) =
+        (response.status(), response.headers().contains_key("idempotent-replayed"));
+    ensure!(status.is_success() && replayed == replay, "got {status}, with replayed = {replayed}");
+    Ok(response.into_body().into_data_stream().try_for_each(async |_: Bytes| Ok(())).await?)
+}

@@ -1,0 +1,13 @@
+//! The shared handler behind idem on the given store, or bare if the store is `none`.
+
+use idem_bench::{authenticated, engine, layer};
+use idem_bench_app::{payments, serve, store_url};
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let app = match store_url()?.as_str() {
+        "none" => payments(),
+        url => authenticated(payments(), layer(engine().connect(url).await?)),
+    };
+    Ok(serve(app).await?)
+}
