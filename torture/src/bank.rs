@@ -1,5 +1,6 @@
 //! The application's messages and tables, which servers write and the audit reads.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -66,7 +67,7 @@ pub(crate) fn schema() -> String {
 
 /// The application's own way into the database.
 pub(crate) enum Connection {
-    Sqlite(std::sync::Arc<tokio::sync::Mutex<rusqlite::Connection>>),
+    Sqlite(Arc<tokio::sync::Mutex<rusqlite::Connection>>),
     Postgres(Pool),
 }
 
@@ -75,6 +76,8 @@ impl Connection {
         if let Some(path) = url.strip_prefix("sqlite:") {
             let connection = rusqlite::Connection::open(path)?;
             connection.busy_timeout(Duration::from_secs(30))?;
+            // Only a power cut could undo such a commit, and a sync for each would set the run's pace.
+            connection.pragma_update(None, "synchronous", "NORMAL")?;
             return Ok(Self::Sqlite(tokio::sync::Mutex::new(connection).into()));
         }
         let manager = Manager::new(url.parse()?, tokio_postgres::NoTls);
