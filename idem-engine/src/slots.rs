@@ -6,14 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use idem_core::RecordId;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::oneshot;
 
 pub(crate) struct Slots<T>(Mutex<HashMap<RecordId, Occupant<T>>>);
 
 struct Occupant<T> {
     value: T,
-    /// Made only when somebody waits.
-    watchers: Option<watch::Sender<()>>,
+    /// Woken in order. A `watch` channel wakes in a random one, which no simulation could repeat.
+    watchers: Vec<oneshot::Sender<()>>,
 }
 
 /// Occupies a slot until it is dropped.
@@ -30,7 +30,7 @@ impl<T> Slots<T> {
     pub(crate) fn occupy(self: &Arc<Self>, id: RecordId, value: T) -> Option<Slot<T>> {
         let mut slots = self.0.lock();
         let Entry::Vacant(vacant) = slots.entry(id) else { return None };
-        vacant.insert(Occupant { value, watchers: None });
+        vacant.insert(Occupant { value, watchers: Vec::new() });
         Some(Slot { slots: Arc::clone(self), id })
     }
 
@@ -42,9 +42,17 @@ impl<T> Slots<T> {
         self.0.lock().iter_mut().for_each(|(id, occupant)| visit(*id, &mut occupant.value));
     }
 
-    /// A channel that changes when the occupant has news and closes when it leaves. `None` if there is none.
-    pub(crate) fn watch(&self, id: RecordId) -> Option<watch::Receiver<()>> {
-        Some(self.0.lock().get_mut(&id)?.watchers.get_or_insert_default().subscribe())
+    /// A channel that yields when the occupant has news and closes when it leaves. `None` if there is none.
+    pub(crate) fn watch(&self, id: RecordId) -> Option<oneshot::Receiver<()>> {
+        let mut slots = self.0.lock();
+        let watchers = &mut slots.get_mut(&id)?.watchers;
+        // Only when the list would grow, so that forgetting those who gave up stays cheap.
+        if watchers.len() == watchers.capacity() {
+            watchers.retain(|watcher| !watcher.is_closed());
+        }
+        let (news, watcher) = oneshot::channel();
+        watchers.push(news);
+        Some(watcher)
     }
 }
 
@@ -54,8 +62,10 @@ impl<T> Slot<T> {
     }
 
     pub(crate) fn leave_with_news(self) {
-        if let Some(Occupant { watchers: Some(watchers), .. }) = self.slots.0.lock().get(&self.id) {
-            watchers.send_replace(());
+        let watchers =
+            self.slots.0.lock().get_mut(&self.id).map(|it| std::mem::take(&mut it.watchers));
+        for watcher in watchers.into_iter().flatten() {
+            let _ = watcher.send(());
         }
     }
 }

@@ -47,8 +47,8 @@ impl Engine {
         pauses: &mut Pauses,
     ) {
         let id = operation.id;
-        if let Some(mut run) = self.0.leases.watch(id) {
-            return run.changed().await.unwrap_or_default();
+        if let Some(run) = self.0.leases.watch(id) {
+            return run.await.unwrap_or_default();
         }
         loop {
             *poller = poller.take().or_else(|| self.0.pollers.occupy(id, ()));
@@ -56,8 +56,8 @@ impl Engine {
                 return pauses.next().await;
             }
             // A poller that leaves without news has only run out of time, and another takes its turn.
-            if let Some(mut other) = self.0.pollers.watch(id)
-                && other.changed().await.is_ok()
+            if let Some(other) = self.0.pollers.watch(id)
+                && other.await.is_ok()
             {
                 return;
             }
