@@ -77,8 +77,8 @@ impl Engine {
     /// Refuses new operations from now on, and waits up to `timeout` for running work and pending saves.
     /// Says how many are unfinished.
     ///
-    /// Call it at shutdown, after the server has stopped accepting requests: the server does not know
-    /// about work whose client has gone.
+    /// Call it at shutdown, because a server does not wait for work whose client has gone: after the
+    /// server has stopped or, on actix-web, whose workers take their tasks with them, just before.
     pub async fn drain(&self, timeout: Duration) -> usize {
         let Shared { draining, in_progress, limits, .. } = &*self.0;
         draining.store(true, SeqCst);

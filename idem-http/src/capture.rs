@@ -59,9 +59,7 @@ impl Settings {
 fn meant_status<B: HttpBody<Data = Bytes>>(head: &Parts, body: &Body<B>) -> StatusCode {
     let whole = body.whole().ok();
     if grpc::is_grpc(&head.headers) {
-        grpc::status(&head.headers)
-            .or_else(|| grpc::status(whole?.trailers?))
-            .unwrap_or(head.status)
+        grpc::status(&head.headers, whole.and_then(|whole| whole.trailers)).unwrap_or(head.status)
     } else if may_be_axum_rejection(head)
         && whole.is_some_and(|whole| whole.data.starts_with(AXUM_REJECTION))
     {

@@ -19,9 +19,13 @@ pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
     matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
-/// The HTTP status that means the same as the `grpc-status` among `fields`.
-pub(crate) fn status(fields: &HeaderMap) -> Option<StatusCode> {
-    Some(match fields.get(STATUS)?.as_bytes() {
+/// The HTTP status that means the same as the call's `grpc-status`.
+pub(crate) fn status(headers: &HeaderMap, trailers: Option<&HeaderMap>) -> Option<StatusCode> {
+    let in_headers = headers.get(STATUS);
+    Some(match in_headers.or_else(|| trailers?.get(STATUS))?.as_bytes() {
+        // tonic puts a handler's errors in the headers. This one says that the handler succeeded and
+        // its reply was too long to encode.
+        b"11" if in_headers.is_none() => StatusCode::OK,
         b"0" => StatusCode::OK,
         b"1" => StatusCode::REQUEST_TIMEOUT,      // CANCELLED
         b"3" | b"11" => StatusCode::BAD_REQUEST,  // INVALID_ARGUMENT, OUT_OF_RANGE

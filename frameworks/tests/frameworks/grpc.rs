@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, Full};
 use idem_frameworks::rpc::NewRefund;
 use idem_frameworks::rpc::refunds_client::RefundsClient;
 use idem_frameworks::rpc::refunds_server::RefundsServer;
-use idem_http::{Attempt, Caller, IdempotencyLayer};
+use idem_http::{Caller, IdempotencyLayer};
 use tonic::Code;
 use tonic::body::Body;
 use tonic::transport::Server;
@@ -124,7 +124,7 @@ async fn a_run_outlives_a_call_that_is_cancelled_on_a_live_connection() {
 }
 
 #[tokio::test]
-async fn a_reply_that_tonic_will_not_encode_is_kept_only_if_the_handler_said_it_happened() {
+async fn a_reply_that_tonic_will_not_encode_never_runs_again() {
     let script = Arc::<Script>::default();
     let service = RefundsServer::new(Api(script.shop())).max_encoding_message_size(4);
     let layer = IdempotencyLayer::new(engine().await, Caller::shared());
@@ -133,13 +133,12 @@ async fn a_reply_that_tonic_will_not_encode_is_kept_only_if_the_handler_said_it_
     tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
 
     script.next(Step::Answer(201));
-    script.next(Step::Say(Attempt::happened, &Step::Answer(201)));
-    for is_replay in [false, false, true] {
+    for is_replay in [false, true] {
         let answer = patiently(CALL.over_grpc(address)).await.unwrap();
         assert_eq!(
             (answer.status, answer.is_replay()),
             (Status::Grpc(Code::OutOfRange), is_replay)
         );
     }
-    assert_eq!(script.runs(), 2);
+    assert_eq!(script.runs(), 1);
 }
