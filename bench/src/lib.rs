@@ -1,5 +1,7 @@
 //! What the benchmark programs share.
 
+pub mod app;
+
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};

@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use axum::Json;
 use axum::routing::get;
+use idem_bench::app::{payments, serve, store_url};
 use idem_bench::{authenticated, engine, layer};
-use idem_bench_app::{payments, serve, store_url};
 use idem_core::{
     Action, Claim, Clock, Command, Fingerprint, Outcome, Profile, RecordId, Sealed, Store,
     StoreError, Timestamp, Token, async_trait,

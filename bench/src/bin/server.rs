@@ -1,7 +1,7 @@
 //! The shared handler behind idem on the given store, or bare if the store is `none`.
 
+use idem_bench::app::{payments, serve, store_url};
 use idem_bench::{authenticated, engine, layer};
-use idem_bench_app::{payments, serve, store_url};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
