@@ -1,6 +1,9 @@
 //! A key in its scope, and the stored values that are derived from it.
 
-use percent_encoding::percent_decode_str;
+use std::borrow::Cow;
+use std::fmt;
+
+use percent_encoding::percent_decode;
 
 use crate::body::{Meaning, form};
 use crate::hash::PartHasher;
@@ -28,8 +31,8 @@ pub struct Request<'a> {
     pub body: &'a Meaning,
 }
 
-impl std::fmt::Debug for Request<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request").finish_non_exhaustive()
     }
 }
@@ -59,9 +62,10 @@ impl ScopedKey {
     /// the store can neither guess a request nor see that two are alike.
     pub fn fingerprint(&self, request: Request<'_>) -> Fingerprint {
         let mut hasher = self.hasher("idem request 1");
-        hasher.count(request.path.split('/').count());
-        for segment in request.path.split('/') {
-            hasher.part(std::borrow::Cow::from(percent_decode_str(segment)));
+        let segments = request.path.as_bytes().split(|&byte| byte == b'/');
+        hasher.count(segments.clone().count());
+        for segment in segments {
+            hasher.part(Cow::from(percent_decode(segment)));
         }
         form::Pairs::parse(request.query.as_bytes()).hash_into(&mut hasher);
         hasher.count(request.headers.len());

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode;
 
 use super::lookalike::{mentions, resembles};
-use super::{KeyField, Parsed, halves};
+use super::{KeyField, Parsed};
 use crate::Key;
 use crate::hash::PartHasher;
 
@@ -68,7 +68,10 @@ pub(super) fn parse(text: &[u8], key_field: Option<&str>) -> Parsed {
 
 /// Each name and value, still encoded.
 fn split(text: &[u8]) -> impl Iterator<Item = [&[u8]; 2]> {
-    text.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(halves)
+    text.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(|pair| {
+        let mut halves = pair.splitn(2, |&byte| byte == b'=');
+        [(); 2].map(|()| halves.next().unwrap_or_default())
+    })
 }
 
 /// Anything parses as a form, so a key in some other syntax ends up inside a name, or in a value beside

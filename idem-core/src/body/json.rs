@@ -162,12 +162,7 @@ impl Writer<'_> {
         while let Some(name) = next {
             let is_key = depth == 1 && self.key_field == Some(name);
             let member = cursor.enter(name);
-            let prefix = name
-                .bytes()
-                .take(8)
-                .enumerate()
-                .map(|(at, byte)| u64::from(byte) << (56 - 8 * at))
-                .sum();
+            let prefix = prefix(name.as_bytes());
             let start = self.out.len();
             self.out.extend_from_slice(name.as_bytes());
             self.out.push(END);
@@ -225,5 +220,16 @@ impl Writer<'_> {
             out.drain(start..unordered_end);
         }
         self.members.truncate(first_member);
+    }
+}
+
+/// The first eight bytes as a number that sorts as they do, padded with zeros.
+#[inline]
+fn prefix(name: &[u8]) -> u64 {
+    let word = |bytes: &[u8; 4]| u64::from(u32::from_be_bytes(*bytes));
+    match (name.first_chunk(), name.first_chunk(), name.last_chunk()) {
+        (Some(eight), ..) => u64::from_be_bytes(*eight),
+        (_, Some(first), Some(last)) => word(first) << 32 | word(last) << (64 - 8 * name.len()),
+        _ => name.iter().zip([56, 48, 40]).map(|(&byte, shift)| u64::from(byte) << shift).sum(),
     }
 }

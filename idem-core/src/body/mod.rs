@@ -39,7 +39,9 @@ pub struct Reading {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Meaning {
     format: Format,
-    bytes: Bytes,
+    /// The body itself if its format is raw, and otherwise its canonical form. The other is empty.
+    raw: Bytes,
+    canonical: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +54,9 @@ enum Format {
 
 impl Format {
     fn of(content_type: &str) -> Self {
+        if content_type == "application/json" {
+            return Self::Json;
+        }
         let essence = content_type.split(';').next().unwrap_or_default().trim();
         let (kind, subtype) = essence.split_once('/').unwrap_or_default();
         let suffix = subtype.rsplit('+').next().unwrap_or_default();
@@ -79,11 +84,12 @@ impl Format {
 impl Meaning {
     /// Bytes that are compared as they are.
     pub fn raw(bytes: impl Into<Bytes>) -> Self {
-        Self { format: Format::Raw, bytes: bytes.into() }
+        Self { format: Format::Raw, raw: bytes.into(), canonical: Vec::new() }
     }
 
     pub(crate) fn hash_into(&self, hasher: &mut PartHasher) {
-        hasher.part(self.format.label()).part(&self.bytes);
+        let bytes = if self.format == Format::Raw { &self.raw[..] } else { &self.canonical };
+        hasher.part(self.format.label()).part(bytes);
     }
 }
 
@@ -129,7 +135,7 @@ impl Body<'_> {
         let format = Format::of(self.content_type);
         let Parsed { key, canonical } = self.parse(format, key_field, selection);
         let meaning = match canonical {
-            Some(canonical) => Meaning { format, bytes: canonical.into() },
+            Some(canonical) => Meaning { format, raw: Bytes::new(), canonical },
             None => Meaning::raw(self.bytes.clone()),
         };
         Reading { key: if key_field.is_some() { key } else { Ok(None) }, meaning }
@@ -163,12 +169,6 @@ impl Body<'_> {
         };
         parsed.unwrap_or(Parsed::unreadable(KeyError::UnreadableBody))
     }
-}
-
-/// What comes before the first `=`, and what comes after it.
-fn halves(pair: &[u8]) -> [&[u8]; 2] {
-    let mut halves = pair.splitn(2, |&byte| byte == b'=');
-    [(); 2].map(|()| halves.next().unwrap_or_default())
 }
 
 impl fmt::Debug for Body<'_> {

@@ -1,127 +1,83 @@
 //! Multipart bodies.
-//!
-//! A form-upload parser drops what a handler has no use for: a repeated header, the start of a part without
-//! headers, text outside the parts. Here all of that counts, and framing that parsers disagree on is malformed.
 
-use memchr::memmem::{self, Finder};
+use std::convert::Infallible;
+
+use bytes::Bytes;
+use futures_util::{FutureExt, stream};
+use multer::{Field, Multipart};
 use percent_encoding::percent_decode;
 
 use super::lookalike::{mentions, resembles};
-use super::{KeyField, Parsed, halves};
+use super::{KeyField, Parsed};
 use crate::Key;
 use crate::hash::PartHasher;
 
 /// `None` if the body is malformed.
-pub(super) fn parse(bytes: &[u8], content_type: &str, key_field: Option<&str>) -> Option<Parsed> {
-    let boundary = parameters(content_type.as_bytes(), "boundary").next()?;
-    let delimiter = [b"\n--", boundary].concat();
-    let (preamble, mut rest) = split_once(bytes, &Finder::new(&delimiter[1..]))?;
-    if !preamble.is_empty() && !preamble.ends_with(b"\r\n") {
-        return None;
-    }
+pub(super) fn parse(bytes: &Bytes, content_type: &str, key_field: Option<&str>) -> Option<Parsed> {
+    // The whole body is at hand, so the parser never has to wait.
+    read(bytes, content_type, key_field).now_or_never().flatten()
+}
+
+async fn read(bytes: &Bytes, content_type: &str, key_field: Option<&str>) -> Option<Parsed> {
+    let content_type: mime::Mime = content_type.parse().ok()?;
+    let boundary = content_type.get_param(mime::BOUNDARY)?.as_str();
+    let mut parts = Multipart::new(stream::iter([Ok::<_, Infallible>(bytes.clone())]), boundary);
 
     let mut hasher = PartHasher::new("idem multipart 1");
     let mut key = KeyField::default();
-    let delimiter = Finder::new(&delimiter);
-    let epilogue = loop {
-        if let Some(after) = rest.strip_prefix(b"--") {
-            break if after.trim_ascii().is_empty() { &[] } else { next_line(after)? };
+    let mut lines_read = 0;
+    while let Some(part) = parts.next_field().await.ok()? {
+        let is_named = part.name().is_some();
+        let is_key = is_named && part.name() == key_field && part.file_name().is_none();
+        // Its boundary, its headers, a blank line and the end of its content.
+        lines_read += part.headers().len() + 3;
+        if !is_key {
+            key.suspect(|| key_field.is_some_and(|field| headers_mention(&part, field)));
+            hash_headers(&part, &mut hasher);
         }
-        let (text, after) = split_once(next_line(rest)?, &delimiter)?;
-        rest = after;
-        let part = Part::parse(text.strip_suffix(b"\r")?)?;
-        if key_field.is_some_and(|field| part.names("name").eq([field.as_bytes()])) {
-            key.found(Key::new(part.content).map(Some));
+        let content = part.bytes().await.ok()?;
+        lines_read += lines(&content);
+        if is_key {
+            key.found(Key::new(content).map(Some));
         } else {
-            key.suspect(|| key_field.is_some_and(|field| part.hides(field)));
-            part.hash_into(&mut hasher);
+            // What a named part holds is its own business, like a nested JSON field.
+            key.suspect(|| !is_named && key_field.is_some_and(|field| mentions(&content, field)));
+            hasher.part(content);
         }
-    };
-    // No part has this many headers, so what follows cannot be taken for one.
-    hasher.count(u32::MAX as usize);
-    for outside in [preamble, epilogue] {
-        key.suspect(|| key_field.is_some_and(|field| mentions(outside, field)));
-        hasher.part(outside.trim_ascii());
     }
-    Some(Parsed { key: key.finish(), canonical: Some(hasher.finish().to_vec()) })
+
+    // The parser passes over a repeated header and text outside the parts, and neither may go uncompared.
+    let text = bytes.trim_ascii();
+    let is_all_read = lines_read == lines(text)
+        && text.strip_prefix(b"--")?.starts_with(boundary.as_bytes())
+        && text.strip_suffix(b"--")?.ends_with(boundary.as_bytes());
+    is_all_read.then(|| Parsed { key: key.finish(), canonical: Some(hasher.finish().to_vec()) })
 }
 
-struct Part<'a> {
-    /// In order of their lower-case names.
-    headers: Vec<(Vec<u8>, &'a [u8])>,
-    content: &'a [u8],
-}
-
-impl<'a> Part<'a> {
-    fn parse(mut text: &'a [u8]) -> Option<Self> {
-        let mut headers = Vec::new();
-        while let end @ 1.. = memmem::find(text, b"\r\n")? {
-            let (name, value) = text[..end].split_at(memchr::memchr(b':', &text[..end])?);
-            if !name.iter().all(u8::is_ascii_graphic)
-                || value.iter().any(|byte| b"\0\r\n".contains(byte))
-            {
-                return None;
-            }
-            headers.push((name.to_ascii_lowercase(), value[1..].trim_ascii()));
-            text = &text[end + 2..];
-        }
-        headers.sort_by(|(one, _), (other, _)| one.cmp(other));
-        Some(Self { headers, content: &text[2..] })
-    }
-
-    /// The values of one parameter of `Content-Disposition`.
-    fn names(&self, parameter: &'static str) -> impl Iterator<Item = &'a [u8]> {
-        let dispositions = self.headers.iter().filter(|(name, _)| name == b"content-disposition");
-        dispositions.flat_map(move |(_, value)| parameters(value, parameter))
-    }
-
-    /// What a named part holds is its own business, like a nested JSON field.
-    fn hides(&self, field: &str) -> bool {
-        let mut names = self.names("name").chain(self.names("name*")).peekable();
-        if names.peek().is_none() {
-            let values = self.headers.iter().map(|(_, value)| *value);
-            return values.chain([self.content]).any(|text| mentions(text, field));
-        }
-        names.any(|name| {
-            let unescaped: Vec<u8> = percent_decode(name).filter(|&byte| byte != b'\\').collect();
-            resembles(&unescaped, field)
-        })
-    }
-
-    fn hash_into(&self, hasher: &mut PartHasher) {
-        hasher.count(self.headers.len());
-        for (name, value) in &self.headers {
-            hasher.part(name).part(value);
-        }
-        hasher.part(self.content);
+/// Whole headers, because the parsed name and file name leave out `filename*` and invalid UTF-8.
+fn hash_headers(part: &Field<'_>, hasher: &mut PartHasher) {
+    let mut headers: Vec<_> = part.headers().iter().collect();
+    headers.sort_by_key(|(name, _)| name.as_str());
+    hasher.count(headers.len());
+    for (name, value) in headers {
+        hasher.part(name).part(value);
     }
 }
 
-/// The values that a header gives to the parameter `name`, without their quotes.
-fn parameters<'a>(header: &'a [u8], name: &'static str) -> impl Iterator<Item = &'a [u8]> {
-    let (mut quoted, mut escaped) = (false, false);
-    let ends_parameter = move |&byte: &u8| {
-        quoted ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        byte == b';' && !quoted
-    };
-    header
-        .split(ends_parameter)
-        .map(halves)
-        .filter(move |[found, _]| found.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
-        .map(|[_, value]| match value.trim_ascii() {
-            [b'"', inside @ .., b'"'] => inside,
-            bare => bare,
+/// Parsers differ over escapes and repeats in a part's name, so another may take this part for the key.
+fn headers_mention(part: &Field<'_>, field: &str) -> bool {
+    let is_nested = |name: &str| name.contains(field) && !resembles(name.as_bytes(), field);
+    let is_file_name =
+        part.name() != Some(field) && part.file_name().is_some_and(|name| name.contains(field));
+    let names_it_otherwise = is_file_name || part.name().is_some_and(is_nested);
+    !names_it_otherwise
+        && part.headers().values().any(|value| {
+            let unescaped: Vec<u8> =
+                percent_decode(value.as_bytes()).filter(|&byte| byte != b'\\').collect();
+            mentions(&unescaped, field)
         })
 }
 
-fn split_once<'a>(text: &'a [u8], separator: &Finder<'_>) -> Option<(&'a [u8], &'a [u8])> {
-    let at = separator.find(text)?;
-    Some((&text[..at], &text[at + separator.needle().len()..]))
-}
-
-/// Only spaces and tabs may follow a boundary on its line.
-fn next_line(text: &[u8]) -> Option<&[u8]> {
-    let padding = text.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
-    text[padding..].strip_prefix(b"\r\n")
+fn lines(text: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', text).count()
 }

@@ -50,12 +50,7 @@ fn a_key_in_a_form_is_honoured() {
 
 #[test]
 fn a_key_in_a_part_is_honoured() {
-    let parameters = [
-        r#"name="KEY""#,
-        "name=KEY\r\nContent-Type: text/plain",
-        r#"NAME = "KEY""#,
-        r#"filename="a\"; name=b"; name="KEY""#,
-    ];
+    let parameters = [r#"name="KEY""#, "name=KEY\r\nContent-Type: text/plain"];
     assert_key(MULTIPART, &parameters.map(single), Ok(Some(key("k"))));
 }
 
@@ -109,7 +104,6 @@ fn a_body_without_the_field_has_no_key() {
     let uploads = [
         single(r#"name="metadata[KEY]""#),
         single(r#"name=file; filename="KEY""#),
-        single(r#"filename="a; name=KEY; b"; name=file"#),
         multipart(&[part("name=file", "{\"KEY\":\"k\"}\0")]),
     ];
     assert_key(MULTIPART, &uploads, Ok(None));
@@ -200,6 +194,9 @@ fn a_key_that_only_some_multipart_parsers_would_see_is_refused() {
     let (keyed, other) = (single("name=KEY"), single("name=a"));
     let bodies = [
         single("name*=UTF-8''KEY"),
+        single(r#"filename="a; name=KEY; b"; name=file"#),
+        single(r#"NAME = "KEY""#),
+        single(r#"filename="a\"; name=b"; name="KEY""#),
         single(r#"name="idempotency%4Bey""#),
         single(r#"name="idempotency\Key""#),
         single("name='KEY'"),

@@ -68,7 +68,7 @@ fn a_multipart_fingerprint_is_pinned() {
     let file = part("name=\"file\"; filename=\"a.txt\"\r\nContent-Type: text/plain", "hello");
     pin(
         of_body(MULTIPART, multipart(&[file])),
-        "002e5f61d901e59861c91b40e7286f634b8a5639af6ed01d446f3a12f02d2253",
+        "70059b11a95a103fb5ced6dc381fd6e5219475885cabef3cad8bcd79d218911c",
     );
 }
 

@@ -41,12 +41,14 @@ fn many_pairs_are_read() {
 }
 
 #[test]
-fn many_parts_and_many_headers_are_read() {
+fn many_parts_are_read_and_a_part_with_many_headers_is_compared_by_bytes() {
     assert_read_to_the_end(MULTIPART, |last| {
         let mut parts = vec![part("name=a", ""); COUNT];
-        parts.push("A: 1\r\n".repeat(COUNT) + &part("name=a", last));
+        parts.push(part("name=a", last));
         multipart(&parts)
     });
+    let crowded = "A: 1\r\n".repeat(COUNT) + &part("name=a", "");
+    assert!(is_compared_by_bytes(MULTIPART, multipart(&[crowded])));
 }
 
 #[test]

@@ -18,7 +18,13 @@ fn parts() -> impl Strategy<Value = Part> + Clone {
     let pieces: &[&[u8]] =
         &[b"a", b"\r\n", b"\r\n\r\n", b"\n", b"\r", b"--", b"A: 1", b" ", b"\xFF"];
     let content = prop::collection::vec(select(pieces), 0..4);
-    (one_of(&["a", "A"]), one_of(&["", "a", "é"]), one_of(&["text/csv", "text/xml"]), content)
+    // A form's parts have names. One with no headers at all is compared by bytes.
+    (
+        select(&[Some("a"), Some("A")][..]),
+        one_of(&["", "a", "é"]),
+        one_of(&["text/csv", "text/xml"]),
+        content,
+    )
         .prop_map(|(name, file_name, content_type, pieces)| Part {
             name,
             file_name,
