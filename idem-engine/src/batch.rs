@@ -4,18 +4,18 @@
 
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
-use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use idem_core::{Action, Command, Outcome, Store, StoreError};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::telemetry;
+use crate::timeout::guarded;
 
 const MAX_COMMANDS: usize = 256;
 /// A batch closes once it holds this many bytes of responses.
@@ -89,16 +89,19 @@ impl Batcher {
         Arc::new(Self { store, max_calls, deadline, runtime, queue: Mutex::default() })
     }
 
-    pub(crate) async fn submit(self: &Arc<Self>, command: Command) -> Result<Outcome, StoreError> {
+    pub(crate) async fn submit(self: &Arc<Self>, command: &Command) -> Result<Outcome, StoreError> {
         let Some(max_calls) = self.max_calls else {
-            return self.call(vec![command]).await.map(|mut outcomes| outcomes.swap_remove(0));
+            return self
+                .call(vec![command.clone()])
+                .await
+                .map(|mut outcomes| outcomes.swap_remove(0));
         };
         let (reply, outcome) = oneshot::channel();
         let begins = {
             let mut queue = self.queue.lock();
             match command.action {
-                Action::Claim(_) => queue.claims.push_back((command, reply)),
-                _ => queue.urgent.push_back((command, reply)),
+                Action::Claim(_) => queue.claims.push_back((command.clone(), reply)),
+                _ => queue.urgent.push_back((command.clone(), reply)),
             }
             queue.begin_gathering(max_calls)
         };
@@ -151,7 +154,7 @@ impl Batcher {
     async fn call(&self, commands: Vec<Command>) -> Result<Vec<Outcome>, StoreError> {
         let (size, began) = (commands.len(), Instant::now());
         let result =
-            guarded(self.deadline, self.store.apply(commands)).await.and_then(|outcomes| {
+            guarded(self.deadline, pin!(self.store.apply(commands))).await.and_then(|outcomes| {
                 let counted = outcomes.len() == size;
                 counted
                     .then_some(outcomes)
@@ -159,17 +162,5 @@ impl Batcher {
             });
         telemetry::store_called(size, began.elapsed(), result.as_ref().err());
         result
-    }
-}
-
-/// Turns a store call that hangs or panics into an error.
-pub(crate) async fn guarded<T>(
-    deadline: Duration,
-    call: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, StoreError> {
-    match timeout(deadline, AssertUnwindSafe(call).catch_unwind()).await {
-        Ok(Ok(result)) => result,
-        Ok(Err(_)) => Err(StoreError::new("it panicked")),
-        Err(_) => Err(StoreError::new(format!("it did not answer within {deadline:?}"))),
     }
 }

@@ -17,6 +17,7 @@ mod seal;
 mod settle;
 mod slots;
 mod telemetry;
+mod timeout;
 mod wait;
 
 pub use idem_core::{CallerId, Key, KeyError, Retention, Route, SaveError, ScopedKey};

@@ -1,5 +1,6 @@
 //! Sends one command to the store, within the deadline.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use idem_core::{Command, Outcome, RecordId, StoreError};
 use tokio::time::{Instant, sleep};
 
-use crate::batch::{Batcher, guarded};
+use crate::batch::Batcher;
+use crate::timeout::guarded;
 
 #[derive(Clone)]
 pub(crate) struct Link {
@@ -24,19 +26,23 @@ pub(crate) struct Answer {
 
 impl Link {
     pub(crate) async fn send(&self, command: &Command) -> Result<Answer, StoreError> {
-        let until_not_busy = async {
-            let mut pauses = None;
-            loop {
-                let sent_at = Instant::now();
-                match self.batcher.submit(command.clone()).await? {
-                    Outcome::Busy => {
-                        pauses.get_or_insert_with(|| Pauses::new(command.id, 1, 100)).next().await
-                    }
-                    outcome => return Ok(Answer { outcome, sent_at }),
-                }
+        guarded(self.deadline, pin!(self.send_until_not_busy(command))).await
+    }
+
+    async fn send_until_not_busy(&self, command: &Command) -> Result<Answer, StoreError> {
+        let mut pauses = None;
+        loop {
+            let sent_at = Instant::now();
+            match self.batcher.submit(command).await? {
+                Outcome::Busy => {}
+                outcome => return Ok(Answer { outcome, sent_at }),
             }
-        };
-        guarded(self.deadline, until_not_busy).await
+            // Boxed, like the other rare paths, because every request carries this future.
+            Box::pin(
+                pauses.get_or_insert_with(|| Box::new(Pauses::new(command.id, 1, 100))).next(),
+            )
+            .await;
+        }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Deletes expired records in the background.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use idem_core::Store;
 use tokio::time::sleep;
 
-use crate::batch::guarded;
 use crate::telemetry;
+use crate::timeout::guarded;
 
 /// Small enough that requests barely wait behind one.
 const BATCH: usize = 256;
@@ -20,7 +21,7 @@ pub(crate) async fn purge_for_ever(store: Arc<dyn Store>, deadline: Duration) {
     loop {
         sleep(rest).await;
         rest = LONGEST_REST.min(rest * 2);
-        while telemetry::purged(guarded(deadline, store.purge(BATCH)).await) == BATCH {
+        while telemetry::purged(guarded(deadline, pin!(store.purge(BATCH))).await) == BATCH {
             rest = SHORTEST_REST;
             tokio::task::yield_now().await;
         }

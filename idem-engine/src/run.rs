@@ -1,15 +1,17 @@
 //! One operation from claim to answer.
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::pin;
 
 use futures_util::FutureExt;
 use idem_core::Ending;
 use tokio::task::JoinHandle;
-use tokio::time::timeout_at;
+use tokio::time::sleep_until;
 use tracing::{Instrument, debug_span};
 
 use crate::claim::Claimed;
 use crate::settle::Found;
+use crate::timeout::limited;
 use crate::{Attempt, Engine, Execution, Operation, Refused, Settlement, telemetry};
 
 impl Engine {
@@ -72,11 +74,16 @@ impl Engine {
         }
 
         let attempt = Attempt::owning(self.clone(), *operation, hold.token, takeover);
-        let running = AssertUnwindSafe(async { work(attempt.clone()).await }).catch_unwind();
-        let (ended, settlement) = match timeout_at(attempt.deadline(), running).await {
-            Ok(Ok((value, settlement))) => (Ok(value), settlement),
-            Ok(Err(panic)) => (Err(Some(panic)), attempt.settlement(Ending::Failed, Vec::new)),
-            Err(_) => (Err(None), attempt.settlement(Ending::Stopped, Vec::new)),
+        let (ended, settlement) = {
+            let running = pin!(async { work(attempt.clone()).await });
+            match AssertUnwindSafe(limited(running, || sleep_until(attempt.deadline())))
+                .catch_unwind()
+                .await
+            {
+                Ok(Some((value, settlement))) => (Ok(value), settlement),
+                Ok(None) => (Err(None), attempt.settlement(Ending::Stopped, Vec::new)),
+                Err(panic) => (Err(Some(panic)), attempt.settlement(Ending::Failed, Vec::new)),
+            }
         };
 
         let found = self

@@ -2,12 +2,13 @@
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, resume_unwind};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use futures_util::future::poll_immediate;
 use http::HeaderMap;
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use pin_project_lite::pin_project;
@@ -98,10 +99,17 @@ impl<B: HttpBody<Data = Bytes>> Body<B> {
             }
         };
         let panicked = |_| Some(Tail::Failed { error: None, flushed: false });
-        let read = AssertUnwindSafe(read).catch_unwind().map(|tail| tail.unwrap_or_else(panicked));
-        let tail = match deadline {
-            Some(deadline) => timeout_at(deadline, read).await.unwrap_or(None),
-            None => read.await,
+        let tail = {
+            let mut read = pin!(AssertUnwindSafe(read).catch_unwind());
+            // Most bodies are all there, and need no timer.
+            let ended = match (poll_immediate(&mut read).await, deadline) {
+                (Some(ended), _) => ended,
+                (None, Some(deadline)) => {
+                    Box::pin(timeout_at(deadline, read)).await.unwrap_or(Ok(None))
+                }
+                (None, None) => read.await,
+            };
+            ended.unwrap_or_else(panicked)
         };
         Self {
             kind: Kind::Held {

@@ -68,6 +68,8 @@ async fn overhead(records: usize) -> Result<usize> {
             .await?;
     }
     let change = region.change();
+    // Or its records would be freed during the next count.
+    std::mem::forget(engine);
     let held = change.bytes_allocated - change.bytes_deallocated
         + (change.allocations - change.deallocations) * BLOCK_OVERHEAD;
     Ok(held / records - serde_json::to_vec(PAYMENT)?.len())
