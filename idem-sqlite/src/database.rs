@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use idem_core::{Action, Change, Command, Outcome, Timestamp, step};
 use rusqlite::{Connection, ErrorCode, Result};
 
+use crate::checkpoint::Checkpointer;
 use crate::rows::{self, Rows};
 
 /// How long a batch waits for the write lock before its writes are answered with Busy.
@@ -16,12 +17,14 @@ const READ_BUDGET: usize = 32 << 20;
 
 pub(crate) struct Database {
     connection: Connection,
+    checkpointer: Checkpointer,
     courtesy: Courtesy,
 }
 
 impl Database {
-    pub(crate) fn new(connection: Connection) -> Self {
-        Self { connection, courtesy: Courtesy { owed: Duration::ZERO, released: Instant::now() } }
+    pub(crate) fn new(connection: Connection, checkpointer: Checkpointer) -> Self {
+        let courtesy = Courtesy { owed: Duration::ZERO, released: Instant::now() };
+        Self { connection, checkpointer, courtesy }
     }
 
     pub(crate) fn apply(
@@ -78,6 +81,7 @@ impl Database {
         let locked = Instant::now();
         let result = self.finish(work(&self.connection));
         self.courtesy.held_since(locked);
+        self.checkpointer.after_commit(&self.connection);
         result.map(Some)
     }
 
@@ -148,7 +152,8 @@ struct Courtesy {
 impl Courtesy {
     fn held_since(&mut self, locked: Instant) {
         self.released = Instant::now();
-        self.owed += (self.released - locked) / 4;
+        // A long commit is nearly all checkpoint, during which the lock is free.
+        self.owed += (self.released - locked).min(Duration::from_millis(10)) / 4;
     }
 
     fn pay(&mut self) {

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod checkpoint;
 mod database;
 mod open;
 mod rows;
@@ -41,9 +42,8 @@ impl SqliteStore {
         let (jobs, queue) = mpsc::channel::<Job>();
         let (report, opened) = oneshot::channel();
         let serve = move || match open::open(&path) {
-            Ok((connection, id)) => {
+            Ok((mut database, id)) => {
                 let _ = report.send(Ok(id));
-                let mut database = Database::new(connection);
                 queue.into_iter().for_each(|job| job(&mut database));
             }
             Err(error) => drop(report.send(Err(error))),

@@ -8,8 +8,11 @@ use std::time::{Duration, Instant};
 use idem_core::StoreError;
 use rusqlite::{Connection, TransactionBehavior};
 
-use crate::database::is_busy;
+use crate::checkpoint::Checkpointer;
+use crate::database::{Database, is_busy};
 
+pub(crate) const HAS_STORE: &str =
+    "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'idem_meta')";
 const SCHEMA_VERSION: i64 = 1;
 /// How long start-up waits for other processes that hold the file.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -23,8 +26,8 @@ const SETTINGS: &str = "
     PRAGMA journal_size_limit = 134217728;
 ";
 
-/// Returns the connection and the store's id.
-pub(crate) fn open(path: &Path) -> Result<(Connection, String), StoreError> {
+/// Returns the database and the store's id.
+pub(crate) fn open(path: &Path) -> Result<(Database, String), StoreError> {
     let began = Instant::now();
     loop {
         let error = match try_open(path) {
@@ -52,8 +55,8 @@ pub(crate) fn open(path: &Path) -> Result<(Connection, String), StoreError> {
     }
 }
 
-fn try_open(path: &Path) -> Result<(Connection, String), Box<dyn Error>> {
-    let mut connection = Connection::open(path)?;
+fn connect(path: &Path) -> Result<Connection, Box<dyn Error>> {
+    let connection = Connection::open(path)?;
     connection.busy_timeout(Duration::ZERO)?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {
@@ -63,9 +66,14 @@ fn try_open(path: &Path) -> Result<(Connection, String), Box<dyn Error>> {
         );
     }
     connection.execute_batch(SETTINGS)?;
+    Ok(connection)
+}
 
+fn try_open(path: &Path) -> Result<(Database, String), Box<dyn Error>> {
+    let mut connection = connect(path)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if !transaction.table_exists(None::<&str>, "idem_meta")? {
+    // A query, because the schema that the connection has cached may predate another process's set-up.
+    if !transaction.query_row(HAS_STORE, [], |row| row.get::<_, bool>(0))? {
         transaction.execute_batch(include_str!("schema.sql"))?;
     }
     // A write, so that a read-only file fails now and not at the first request.
@@ -79,5 +87,5 @@ fn try_open(path: &Path) -> Result<(Connection, String), Box<dyn Error>> {
         return Err(format!("{found}; upgrade idem").into());
     }
     transaction.commit()?;
-    Ok((connection, id))
+    Ok((Database::new(connection, Checkpointer::start(connect(path)?)?), id))
 }

@@ -3,8 +3,8 @@
 use idem_core::{Save, SaveError, Transaction};
 
 use crate::KIND;
+use crate::open::HAS_STORE;
 
-const HAS_STORE: &str = "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'idem_meta')";
 const IS_THIS_STORE: &str = "SELECT EXISTS (SELECT 1 FROM idem_meta WHERE store_id = ?)";
 /// Expiry is not checked: while the row is here under this token, nobody else has run.
 const COMPLETE: &str = "UPDATE idem_records SET response = ?, lease_until = NULL, taken_over = 0

@@ -101,17 +101,21 @@ async fn a_newer_schema_is_refused() {
 
 #[tokio::test]
 async fn many_processes_can_create_it_at_once_beside_the_applications_tables() {
-    let (_folder, path) = new_file();
-    let application = Connection::open(&path).unwrap();
-    application.execute_batch("PRAGMA user_version = 7; CREATE TABLE orders (id)").unwrap();
-    let mut profiles = Vec::new();
-    for opening in (0..8).map(|_| tokio::spawn(SqliteStore::open(path.clone()))).collect::<Vec<_>>()
-    {
-        profiles.push(opening.await.unwrap().unwrap().profile());
+    // The race is narrow.
+    for _ in 0..40 {
+        let (_folder, path) = new_file();
+        let application = Connection::open(&path).unwrap();
+        application.execute_batch("PRAGMA user_version = 7; CREATE TABLE orders (id)").unwrap();
+        let mut profiles = Vec::new();
+        for opening in
+            (0..8).map(|_| tokio::spawn(SqliteStore::open(path.clone()))).collect::<Vec<_>>()
+        {
+            profiles.push(opening.await.unwrap().unwrap().profile());
+        }
+        profiles.dedup();
+        assert_eq!(profiles.len(), 1);
+        assert_eq!(application.query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(7));
     }
-    profiles.dedup();
-    assert_eq!(profiles.len(), 1);
-    assert_eq!(application.query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(7));
 }
 
 #[tokio::test]
