@@ -70,7 +70,7 @@ impl Attempt {
         *self.0.verdict.lock() = Some(Verdict::Happened);
     }
 
-    /// Says that no effect has taken place, so the key is free again however this run ends.
+    /// Says that no effect has taken place, so the key is free again unless the run is stopped at its time limit.
     pub fn nothing_happened(&self) {
         *self.0.verdict.lock() = Some(Verdict::NothingHappened);
     }

@@ -3,9 +3,13 @@
 //! Nothing waits on a timer: a batch is whatever arrived while the store was busy.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::mem;
 use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
 use std::time::Duration;
 
 use idem_core::{Action, Command, Outcome, Store, StoreError};
@@ -18,8 +22,10 @@ use crate::telemetry;
 use crate::timeout::guarded;
 
 const MAX_COMMANDS: usize = 256;
-/// A batch closes once it holds this many bytes of responses.
+/// The most bytes of responses in a batch. A longer response goes alone.
 const MAX_BYTES: usize = 4 << 20;
+/// A call gets another deadline for each this many bytes, or a slow link could never save a long response.
+const BYTES_PER_DEADLINE: usize = 8 << 20;
 
 type Reply = oneshot::Sender<Result<Outcome, StoreError>>;
 
@@ -29,6 +35,8 @@ pub(crate) struct Batcher {
     deadline: Duration,
     runtime: Handle,
     queue: Mutex<Queue>,
+    /// Whether the last batch had company, so that more commands are likely on their way.
+    is_loaded: AtomicBool,
 }
 
 #[derive(Default)]
@@ -44,7 +52,7 @@ struct Queue {
 }
 
 impl Queue {
-    /// Says whether the caller is now the one to gather a batch.
+    /// Says whether the caller is now the one to take a batch.
     ///
     /// A further call costs a further commit, so it is made only for a batch that is not much smaller
     /// than those at the store.
@@ -60,33 +68,49 @@ impl Queue {
         let size = MAX_COMMANDS.min(self.urgent.len() + self.claims.len());
         let (mut commands, mut replies) = (Vec::with_capacity(size), Vec::with_capacity(size));
         let mut bytes = 0;
-        while commands.len() < MAX_COMMANDS && bytes < MAX_BYTES {
-            let Some((command, reply)) =
-                self.urgent.pop_front().or_else(|| self.claims.pop_front())
-            else {
-                break;
+        while commands.len() < MAX_COMMANDS {
+            let line = if self.urgent.is_empty() { &mut self.claims } else { &mut self.urgent };
+            let fits = |(command, _): &mut _| {
+                commands.is_empty() || bytes + response_bytes(command) <= MAX_BYTES
             };
-            // Its sender has given up, and a late claim would hold its key for nobody.
-            if reply.is_closed() {
-                continue;
+            let Some((command, reply)) = line.pop_front_if(fits) else { break };
+            // Otherwise its sender has given up, and a late claim would hold its key for nobody.
+            if !reply.is_closed() {
+                bytes += response_bytes(&command);
+                commands.push(command);
+                replies.push(reply);
             }
-            if let Action::Complete { response, .. } = &command.action {
-                bytes += response.0.len();
-            }
-            commands.push(command);
-            replies.push(reply);
         }
         self.gathering = false;
         self.calls += 1;
         self.in_calls += commands.len();
         (commands, replies)
     }
+
+    fn end_call(&mut self, commands: usize) {
+        self.calls -= 1;
+        self.in_calls -= commands;
+    }
+}
+
+fn response_bytes(command: &Command) -> usize {
+    match &command.action {
+        Action::Complete { response, .. } => response.0.len(),
+        _ => 0,
+    }
 }
 
 impl Batcher {
     pub(crate) fn new(store: Arc<dyn Store>, deadline: Duration, runtime: Handle) -> Arc<Self> {
         let max_calls = store.profile().calls_in_flight;
-        Arc::new(Self { store, max_calls, deadline, runtime, queue: Mutex::default() })
+        Arc::new(Self {
+            store,
+            max_calls,
+            deadline,
+            runtime,
+            queue: Mutex::default(),
+            is_loaded: AtomicBool::new(false),
+        })
     }
 
     pub(crate) async fn submit(self: &Arc<Self>, command: &Command) -> Result<Outcome, StoreError> {
@@ -109,34 +133,69 @@ impl Batcher {
             self.spawn_sender(max_calls);
         }
         outcome.await.unwrap_or_else(|_| {
-            Err(StoreError::new("the runtime that started the engine has stopped"))
+            Err(StoreError::new(
+                "the engine's task panicked, or the runtime that started the engine has stopped",
+            ))
         })
     }
 
     fn spawn_sender(self: &Arc<Self>, max_calls: NonZeroUsize) {
-        self.runtime.spawn(Arc::clone(self).send_batches(max_calls));
+        self.runtime
+            .spawn(Sender { batcher: Arc::clone(self), max_calls, duty: Duty::Gathering }.run());
     }
 
-    async fn send_batches(self: Arc<Self>, max_calls: NonZeroUsize) {
-        loop {
-            // Lets the tasks that are ready now add their commands.
-            tokio::task::yield_now().await;
-            let (commands, replies, overflows) = {
-                let mut queue = self.queue.lock();
-                let (commands, replies) = queue.take_batch();
-                (commands, replies, queue.begin_gathering(max_calls))
+    /// Gives exactly one outcome for each command.
+    async fn call(&self, commands: Vec<Command>) -> Result<Vec<Outcome>, StoreError> {
+        let (size, began) = (commands.len(), Instant::now());
+        let deadlines = 1 + commands.iter().map(response_bytes).sum::<usize>() / BYTES_PER_DEADLINE;
+        let outcomes =
+            guarded(self.deadline * deadlines as u32, pin!(self.store.apply(commands))).await;
+        let result = outcomes.and_then(|outcomes| {
+            let counted = outcomes.len() == size;
+            counted
+                .then_some(outcomes)
+                .ok_or_else(|| StoreError::new("it gave the wrong number of outcomes"))
+        });
+        telemetry::store_called(size, began.elapsed(), result.as_ref().err());
+        result
+    }
+}
+
+/// Sends one batch after another, for as long as there is one worth sending.
+struct Sender {
+    batcher: Arc<Batcher>,
+    max_calls: NonZeroUsize,
+    duty: Duty,
+}
+
+enum Duty {
+    Gathering,
+    Calling { commands: usize },
+    Done,
+}
+
+impl Sender {
+    async fn run(mut self) {
+        while let Duty::Gathering = self.duty {
+            if self.batcher.is_loaded.load(Relaxed) {
+                let_ready_tasks_run().await;
+            }
+            let ((commands, replies), overflows) = {
+                let mut queue = self.batcher.queue.lock();
+                (queue.take_batch(), queue.begin_gathering(self.max_calls))
             };
+            let size = commands.len();
+            self.duty = Duty::Calling { commands: size };
+            self.batcher.is_loaded.store(size > 1, Relaxed);
             if overflows {
-                self.spawn_sender(max_calls);
+                self.batcher.spawn_sender(self.max_calls);
             }
 
-            let size = commands.len();
-            let result = if size == 0 { Ok(Vec::new()) } else { self.call(commands).await };
-            let continues = {
-                let mut queue = self.queue.lock();
-                queue.calls -= 1;
-                queue.in_calls -= size;
-                queue.begin_gathering(max_calls)
+            let result = if size == 0 { Ok(Vec::new()) } else { self.batcher.call(commands).await };
+            self.duty = {
+                let mut queue = self.batcher.queue.lock();
+                queue.end_call(size);
+                if queue.begin_gathering(self.max_calls) { Duty::Gathering } else { Duty::Done }
             };
             match result {
                 Ok(outcomes) => {
@@ -144,23 +203,36 @@ impl Batcher {
                 }
                 Err(error) => replies.into_iter().for_each(|to| drop(to.send(Err(error.clone())))),
             }
-            if !continues {
-                return;
-            }
         }
     }
+}
 
-    /// Gives exactly one outcome for each command.
-    async fn call(&self, commands: Vec<Command>) -> Result<Vec<Outcome>, StoreError> {
-        let (size, began) = (commands.len(), Instant::now());
-        let result =
-            guarded(self.deadline, pin!(self.store.apply(commands))).await.and_then(|outcomes| {
-                let counted = outcomes.len() == size;
-                counted
-                    .then_some(outcomes)
-                    .ok_or_else(|| StoreError::new("it gave the wrong number of outcomes"))
-            });
-        telemetry::store_called(size, began.elapsed(), result.as_ref().err());
-        result
+/// After a panic, or on a runtime that has stopped, fails what is waiting and lets a new sender begin.
+impl Drop for Sender {
+    fn drop(&mut self) {
+        let mut queue = match self.duty {
+            Duty::Done => return,
+            _ => self.batcher.queue.lock(),
+        };
+        match self.duty {
+            Duty::Calling { commands } => queue.end_call(commands),
+            _ => queue.gathering = false,
+        }
+        queue.urgent.clear();
+        queue.claims.clear();
     }
+}
+
+/// Goes to the back of the run queue, where any worker can take it. Tokio's `yield_now` would park the
+/// task on this worker, and one handler that blocks could then hold up every command.
+async fn let_ready_tasks_run() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

@@ -68,7 +68,7 @@ impl Engine {
             }
         };
         hold.lease = None;
-        self.settle_in_background(Command { id, action: Action::Release { token } }, hold);
+        self.withdraw(operation, hold);
         Err(refused)
     }
 

@@ -1,6 +1,7 @@
 //! Typed run-once, for queue consumers and jobs. Inputs and results are JSON.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use idem_core::{
@@ -104,7 +105,7 @@ impl Engine {
     /// Runs `work` unless the job has already run, and gives the first result either way.
     ///
     /// `Ok` is stored as JSON; `Err` frees the key. The work has a task of its own, so it finishes and
-    /// is saved even if this future is dropped.
+    /// is saved even if this future is dropped. It therefore cannot borrow: clone what it needs, and `move` it in.
     pub async fn run<T, E, F>(
         &self,
         job: Job,
@@ -124,7 +125,9 @@ impl Engine {
             let result = work(attempt.clone()).await;
             let ending = if result.is_ok() { Ending::Result } else { Ending::Failed };
             // What cannot be written as JSON spends the key, since the job has run.
-            let json = || result.iter().flat_map(serde_json::to_vec).map(Into::into).collect();
+            let encode =
+                |value| catch_unwind(AssertUnwindSafe(|| serde_json::to_vec(value))).ok()?.ok();
+            let json = || result.iter().filter_map(encode).map(Into::into).collect();
             let settlement = attempt.settlement(ending, json);
             (result, settlement)
         });

@@ -1,7 +1,7 @@
 //! The keys that this engine holds, and their renewal.
 //!
-//! One background task renews them all. A handler that blocks its own task therefore keeps its lease,
-//! and a short one costs no timer.
+//! One background task renews them all. They do not depend on a handler's task being polled, and a
+//! short handler costs no timer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use idem_core::{Action, Command, Fingerprint, Outcome, RecordId, Token};
 use tokio::time::{Instant, sleep};
 
-use crate::link::{Answer, Link};
+use crate::link::{Answer, Link, Pauses};
 use crate::slots::Slots;
 
 pub(crate) type Leases = Slots<Lease>;
@@ -37,30 +37,25 @@ pub(crate) async fn renew_for_ever(leases: Arc<Leases>, link: Link, length: Dura
         });
         // The nearest to lapsing goes first.
         due.sort_unstable();
-        for (granted_at, id, token) in due {
-            tokio::spawn(renew(Arc::clone(&leases), link.clone(), id, token, length, granted_at));
+        for (_, id, token) in due {
+            tokio::spawn(renew(Arc::clone(&leases), link.clone(), id, token, length));
         }
     }
 }
 
-async fn renew(
-    leases: Arc<Leases>,
-    link: Link,
-    id: RecordId,
-    token: Token,
-    lease: Duration,
-    last: Instant,
-) {
-    let granted_at = match link.send(&Command { id, action: Action::Renew { token, lease } }).await
+/// Keeps trying while the key is held, so that after an outage the owner is back before a takeover.
+async fn renew(leases: Arc<Leases>, link: Link, id: RecordId, token: Token, lease: Duration) {
+    let command = Command { id, action: Action::Renew { token, lease } };
+    let mut pauses = Pauses::new(id, 10, 100);
+    while let Some(Some(paused)) =
+        leases.with(id, |held| (held.token == token).then_some(held.paused))
     {
-        Ok(Answer { outcome: Outcome::Applied, sent_at }) => sent_at,
-        // Lost, or completed in the handler's transaction. Settling finds out which.
-        Ok(_) => return,
-        Err(_) => last,
-    };
-    leases.with(id, |lease| {
-        if lease.token == token {
-            lease.granted_at = Some(granted_at);
+        if !paused && let Ok(Answer { outcome, sent_at }) = link.send_patiently(&command).await {
+            // Otherwise it is lost, or was completed in the handler's transaction. Settling finds out which.
+            let granted_at = (outcome == Outcome::Applied).then_some(sent_at);
+            leases.with(id, |held| (held.token == token).then(|| held.granted_at = granted_at));
+            return;
         }
-    });
+        pauses.next().await;
+    }
 }

@@ -1,4 +1,4 @@
-//! Sends one command to the store, within the deadline.
+//! Sends one command to the store, again while it is busy.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -26,10 +26,12 @@ pub(crate) struct Answer {
 
 impl Link {
     pub(crate) async fn send(&self, command: &Command) -> Result<Answer, StoreError> {
-        guarded(self.deadline, pin!(self.send_until_not_busy(command))).await
+        guarded(self.deadline, pin!(self.send_patiently(command))).await
     }
 
-    async fn send_until_not_busy(&self, command: &Command) -> Result<Answer, StoreError> {
+    /// Bounds each call to the store but not the wait for one. A command that must get through would
+    /// otherwise lose its place in a long queue again and again.
+    pub(crate) async fn send_patiently(&self, command: &Command) -> Result<Answer, StoreError> {
         let mut pauses = None;
         loop {
             let sent_at = Instant::now();

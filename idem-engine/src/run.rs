@@ -1,7 +1,6 @@
 //! One operation from claim to answer.
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
-use std::pin::pin;
 
 use futures_util::FutureExt;
 use idem_core::Ending;
@@ -28,11 +27,7 @@ impl Engine {
         T: Send + 'static,
         F: Future<Output = (T, Settlement)> + Send + 'static,
     {
-        let engine = self.clone();
-        join(tokio::spawn(
-            async move { engine.execute_in_place(operation, work).await }.in_current_span(),
-        ))
-        .await
+        join(tokio::spawn(self.task(operation, work))).await
     }
 
     /// [`execute`](Self::execute) for work that is not `Send`. It must be called inside a `LocalSet`.
@@ -41,9 +36,7 @@ impl Engine {
         operation: Operation,
         work: impl FnOnce(Attempt) -> F + 'static,
     ) -> Result<Execution<T>, Refused> {
-        let engine = self.clone();
-        let task = async move { engine.execute_in_place(operation, work).await };
-        join(tokio::task::spawn_local(task.in_current_span())).await
+        join(tokio::task::spawn_local(self.task(operation, work))).await
     }
 
     /// [`execute`](Self::execute) for work that borrows. It has no task of its own, so dropping this
@@ -53,9 +46,23 @@ impl Engine {
         operation: Operation,
         work: impl FnOnce(Attempt) -> F,
     ) -> Result<Execution<T>, Refused> {
-        let answer = self.answer(&operation, work).await;
-        telemetry::answered(operation.id, answer.as_ref());
-        answer
+        self.task(operation, work).await
+    }
+
+    /// The task and each of its stages is boxed. Spawning copies a future several times, and
+    /// allocators are much faster with a few small blocks than with one of several kilobytes.
+    fn task<T, F: Future<Output = (T, Settlement)>, W: FnOnce(Attempt) -> F>(
+        &self,
+        operation: Operation,
+        work: W,
+    ) -> impl Future<Output = Result<Execution<T>, Refused>> + use<T, F, W> {
+        let engine = self.clone();
+        let task = async move {
+            let answer = engine.answer(&operation, work).await;
+            telemetry::answered(operation.id, answer.as_ref());
+            answer
+        };
+        Box::pin(task).in_current_span()
     }
 
     async fn answer<T, F: Future<Output = (T, Settlement)>>(
@@ -63,34 +70,29 @@ impl Engine {
         operation: &Operation,
         work: impl FnOnce(Attempt) -> F,
     ) -> Result<Execution<T>, Refused> {
-        let id = operation.id;
+        let claim = Box::pin(self.claim_or_wait(operation));
         let (hold, takeover) =
-            match self.claim_or_wait(operation).instrument(debug_span!("idem.claim", ?id)).await? {
+            match claim.instrument(debug_span!("idem.claim", id = ?operation.id)).await? {
                 Claimed::Owned { hold, takeover } => (hold, takeover),
                 Claimed::Replay(result) => return Ok(Execution::Replayed(result)),
             };
         if takeover {
-            telemetry::took_over(id);
+            telemetry::took_over(operation.id);
         }
 
         let attempt = Attempt::owning(self.clone(), *operation, hold.token, takeover);
-        let (ended, settlement) = {
-            let running = pin!(async { work(attempt.clone()).await });
-            match AssertUnwindSafe(limited(running, || sleep_until(attempt.deadline())))
-                .catch_unwind()
-                .await
-            {
-                Ok(Some((value, settlement))) => (Ok(value), settlement),
-                Ok(None) => (Err(None), attempt.settlement(Ending::Stopped, Vec::new)),
-                Err(panic) => (Err(Some(panic)), attempt.settlement(Ending::Failed, Vec::new)),
-            }
+        let running = async {
+            let mut running = Box::pin(work(attempt.clone()));
+            limited(running.as_mut(), || sleep_until(attempt.deadline())).await
+        };
+        let (ended, settlement) = match AssertUnwindSafe(running).catch_unwind().await {
+            Ok(Some((value, settlement))) => (Ok(value), settlement),
+            Ok(None) => (Err(None), attempt.settlement(Ending::Stopped, Vec::new)),
+            Err(panic) => (Err(Some(panic)), attempt.settlement(Ending::Failed, Vec::new)),
         };
 
-        let found = self
-            .settle(operation, hold, settlement)
-            .instrument(debug_span!("idem.settle", ?id))
-            .await;
-        match (found, ended) {
+        let settle = Box::pin(self.settle(operation, hold, settlement));
+        match (settle.instrument(debug_span!("idem.settle", id = ?operation.id)).await, ended) {
             (Some(Found::OwnSave(sealed)), Ok(value)) => {
                 Ok(Execution::Saved { value, stored: self.open(operation, &sealed)? })
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use idem_core::{Action, Command, Outcome, Record, Sealed};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::claim::Hold;
 use crate::link::Pauses;
@@ -38,7 +38,7 @@ impl Engine {
         };
         let command = Command { id: operation.id, action };
         let deadline = Instant::now() + self.0.limits.deadline;
-        let mut outcome = self.try_to_settle(&command, &hold).await;
+        let mut outcome = self.try_to_settle(&command, &hold, false).await;
         if outcome.is_none() {
             outcome = timeout_at(deadline, self.settle_in_background(command.clone(), hold))
                 .await
@@ -67,13 +67,30 @@ impl Engine {
         }
     }
 
+    /// Releases a claim that may have landed, or may yet.
+    pub(crate) fn withdraw(&self, operation: &Operation, hold: Hold) {
+        let release = Command { id: operation.id, action: Action::Release { token: hold.token } };
+        let released = self.settle_in_background(release.clone(), hold);
+        // A claim that lands after its release looks like a crash, which would leave this key unknown for good.
+        if operation.policy.at_most_once {
+            let (link, limits) = (self.0.link.clone(), self.0.limits);
+            self.0.runtime.spawn(async move {
+                let _ = released.await;
+                for pause in [limits.deadline, limits.lease / 2] {
+                    sleep(pause).await;
+                    let _ = link.send(&release).await;
+                }
+            });
+        }
+    }
+
     /// The hold, and so the renewals and the place in a drain, last until the store acknowledges.
-    pub(crate) fn settle_in_background(&self, command: Command, hold: Hold) -> JoinHandle<Outcome> {
+    fn settle_in_background(&self, command: Command, hold: Hold) -> JoinHandle<Outcome> {
         let engine = self.clone();
         self.0.runtime.spawn(async move {
             let mut pauses = Pauses::new(command.id, 10, 500);
             loop {
-                match engine.try_to_settle(&command, &hold).await {
+                match engine.try_to_settle(&command, &hold, true).await {
                     Some(outcome) => return outcome,
                     None => pauses.next().await,
                 }
@@ -81,7 +98,12 @@ impl Engine {
         })
     }
 
-    async fn try_to_settle(&self, command: &Command, hold: &Hold) -> Option<Outcome> {
+    async fn try_to_settle(
+        &self,
+        command: &Command,
+        hold: &Hold,
+        patiently: bool,
+    ) -> Option<Outcome> {
         let gives_up = !matches!(command.action, Action::Complete { .. });
         let pause_renewals = |paused| {
             hold.lease
@@ -90,7 +112,10 @@ impl Engine {
                 .for_each(|slot| slot.update(|lease| lease.paused = paused));
         };
         pause_renewals(true);
-        match self.0.link.send(command).await.map(|answer| answer.outcome) {
+        let link = &self.0.link;
+        let answer =
+            if patiently { link.send_patiently(command).await } else { link.send(command).await };
+        match answer.map(|answer| answer.outcome) {
             Ok(outcome @ (Outcome::Applied | Outcome::Unchanged(_))) => Some(outcome),
             Ok(outcome @ Outcome::Lost(_)) => {
                 // Without a lease this only tidies up after a claim that may never have landed.

@@ -31,7 +31,7 @@ pub(crate) fn answered<T>(id: RecordId, answer: Result<&Execution<T>, &Refused>)
     };
     match answer {
         Err(refused @ Refused::Unreadable) => tracing::error!(?id, outcome, "{refused}"),
-        Err(refused @ (Refused::Full | Refused::Stopped)) => {
+        Err(refused @ (Refused::Store(_) | Refused::Full | Refused::Stopped)) => {
             tracing::warn!(?id, outcome, "{refused}")
         }
         _ => tracing::debug!(?id, outcome, "answered"),

@@ -36,7 +36,9 @@ pub(crate) fn guarded<T>(
     let call = AssertUnwindSafe(limited(call, move || tokio::time::sleep(deadline))).catch_unwind();
     call.map(move |ended| match ended {
         Ok(Some(result)) => result,
-        Ok(None) => Err(StoreError::new(format!("it did not answer within {deadline:?}"))),
+        Ok(None) => Err(StoreError::new(format!(
+            "it was silent, or locked by another program, for {deadline:?}"
+        ))),
         Err(_) => Err(StoreError::new("it panicked")),
     })
 }

@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 
 use crate::shard::Shard;
 
-/// Enough that growing one table pauses its callers for microseconds.
-const SHARDS: usize = 512;
+/// Enough that growing one table takes under a millisecond, and few enough to stay in the processor's cache.
+const SHARDS: usize = 64;
 /// What a record takes besides its response: its fields, its places in two indexes, and allocator headers.
 const RECORD_BYTES: u64 = 240;
 const DEFAULT_CAPACITY: u64 = 1 << 30;

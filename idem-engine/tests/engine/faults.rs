@@ -93,3 +93,32 @@ async fn a_store_that_panics_or_answers_nonsense_runs_nothing() {
         assert_refused!(engine.run(job("a"), async |_| Ok(1)).await, Refused::Store(_));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_store_works_off_the_backlog_that_a_hang_left() {
+    let server = World::new().server();
+    server.link.set(Health::Hang);
+    let _crowd: Vec<_> = (0..10_000).map(|key| server.spawn(job(key))).collect();
+    sleep(20 * SECOND).await;
+    *server.spy.latency.lock() = SECOND;
+    server.link.set(Health::Healthy);
+    assert_eq!(server.engine.drain(LEASE).await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_lands_after_its_release_does_not_leave_an_at_most_once_key_unknown() {
+    let world = World::new();
+    let server = world.server();
+    server.link.set(Health::FailBefore);
+    assert_refused!(server.run(job("a").at_most_once()).await, Refused::Store(_));
+    server.link.set(Health::Healthy);
+    sleep(10 * SECOND).await;
+    let id = job("a").scoped_key().unwrap().record_id();
+    let late = Command { id, action: server.spy.calls.lock()[0][0].clone() };
+    assert_eq!(
+        world.store.apply(vec![late]).await.unwrap(),
+        [Outcome::Acquired { takeover: false }]
+    );
+    sleep(LEASE).await;
+    assert_eq!(server.run(job("a").at_most_once()).await.unwrap(), ran(1));
+}

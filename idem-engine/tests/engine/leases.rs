@@ -121,3 +121,16 @@ async fn a_derived_key_is_the_same_for_every_run_of_one_request_and_for_nothing_
         Attempt::unkeyed(false).derived_key("bank")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn after_an_outage_longer_than_the_lease_the_owner_renews_at_once() {
+    let world = World::new();
+    let owner = world.server();
+    let running = owner.begin(job("a"), 3 * LEASE).await;
+    owner.link.set(Health::FailBefore);
+    sleep(LEASE + SECOND).await;
+    owner.link.set(Health::Healthy);
+    sleep(SECOND / 4).await;
+    assert_refused!(world.server().run(job("a")).await, Refused::InUse);
+    assert_eq!(running.await.unwrap().unwrap(), ran(1));
+}

@@ -147,3 +147,25 @@ async fn retention_counts_from_the_first_run_and_may_be_for_ever() {
         }
     }
 }
+
+#[derive(Debug)]
+struct PanicsWhenWritten;
+
+impl serde::Serialize for PanicsWhenWritten {
+    fn serialize<S: serde::Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {
+        panic!("on purpose")
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for PanicsWhenWritten {
+    fn deserialize<D: serde::Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Ok(Self)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_that_panics_when_it_is_written_spends_the_key() {
+    let server = World::new().server();
+    server.engine.run(job("a"), async |_| Ok::<_, ()>(PanicsWhenWritten)).await.unwrap();
+    assert_refused!(server.run(job("a")).await, Refused::NotReplayable);
+}
