@@ -40,7 +40,7 @@ pub(crate) struct Keying {
 
 impl Placement {
     pub(crate) async fn apply(&self, request: &mut Request) -> Result<Keying, KeyError> {
-        if request.method().is_safe() {
+        if idem_core::wire::is_safe(request.method().as_str()) {
             return Ok(Keying { key: None, protected: true });
         }
         let body = reusable_body(request).await;
@@ -51,7 +51,7 @@ impl Placement {
             Err(KeyError::UnreadableBody | KeyError::EncodedBody) => (None, false),
             found => (found?, true),
         };
-        let needs_field = self.writes_field && in_field.is_none() && !body.is_empty();
+        let needs_field = self.writes_field && in_field.is_none();
         let key = match (in_header, in_field) {
             (Some(header), Some(field)) if header != field => return Err(KeyError::Conflicting),
             (Some(key), _) | (None, Some(key)) => key,

@@ -15,9 +15,9 @@ impl CallerId {
         Self(Vec::new())
     }
 
-    /// Whether it names nobody: it has no parts, or only empty ones.
+    /// Whether it names nobody: it has no parts, or the last is empty, as in `("user", "")`.
     pub fn is_blank(&self) -> bool {
-        self.0.iter().all(String::is_empty)
+        self.0.last().is_none_or(String::is_empty)
     }
 
     pub(crate) fn parts(&self) -> &[String] {

@@ -27,7 +27,7 @@ pub struct Save {
     message = "a response cannot be saved in `{Self}`",
     label = "not a transaction that idem knows",
     note = "pass `&mut tx` for sqlx, or `&tx` for tokio-postgres, deadpool-postgres and rusqlite",
-    note = "turn on idem's `postgres` or `sqlite` feature, and for sqlx 0.9 its `sqlx` feature too"
+    note = "turn on idem's `postgres` or `sqlite` feature or, for sqlx 0.9, `sqlx-postgres` or `sqlx-sqlite`"
 )]
 pub trait Transaction<Driver> {
     /// A `Result<(), SaveError<_>>`, or a future of one if the driver is asynchronous.

@@ -1,4 +1,4 @@
-//! Names on the wire that a server and a client must agree on.
+//! What a server and a client must agree on.
 
 /// The request header that carries the key, by default.
 pub const KEY_HEADER: &str = "Idempotency-Key";
@@ -12,3 +12,8 @@ pub const SHOULD_RETRY_HEADER: &str = "stripe-should-retry";
 pub const IN_USE_CODE: &str = "IDEMPOTENCY_KEY_IN_USE";
 /// The `title` of *in use*, which is all that marks it in the `ietf` dialect.
 pub const IN_USE_TITLE: &str = "A request is outstanding for this Idempotency-Key";
+
+/// Whether requests with this method ignore the key.
+pub fn is_safe(method: &str) -> bool {
+    matches!(method, "GET" | "HEAD" | "OPTIONS" | "TRACE")
+}

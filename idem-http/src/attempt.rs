@@ -94,7 +94,7 @@ impl Reply {
     ///
     /// | driver | call | features |
     /// | --- | --- | --- |
-    /// | sqlx | `reply.save_in(&mut tx).await?` | `sqlx`, and `postgres` or `sqlite` |
+    /// | sqlx | `reply.save_in(&mut tx).await?` | `sqlx-postgres` or `sqlx-sqlite` |
     /// | tokio-postgres, deadpool-postgres | `reply.save_in(&tx).await?` | `postgres` |
     /// | rusqlite | `reply.save_in(&tx)?` | `sqlite` |
     ///

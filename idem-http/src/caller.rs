@@ -40,7 +40,8 @@ pub(crate) struct FoundCaller(pub(crate) Option<CallerId>);
 impl Caller {
     /// Reads the extension `T` that the application's authentication, outside the layer, left on the request.
     ///
-    /// `identify` gives owned parts, such as `("api-key", key.id)` or `("user", user.name.clone())`.
+    /// `identify` gives owned parts, such as `("api-key", key.id)` or `("user", user.name.clone())`. The
+    /// error "lifetime may not live long enough" means that it borrows one: clone it.
     pub fn extension<T, C>(identify: impl Fn(&T) -> C + Send + Sync + 'static) -> Self
     where
         T: Send + Sync + 'static,

@@ -1,5 +1,6 @@
 //! Judges a handler's response, and buffers it if it is to be kept.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -50,7 +51,12 @@ impl Settings {
     }
 
     fn ending(&self, status: StatusCode) -> Ending {
-        let kept = self.keep.as_ref().map_or_else(|| kept_by_default(status), |rule| rule(status));
+        // The handler has run, so a rule that panics must not free the key.
+        let by_rule = self
+            .keep
+            .as_ref()
+            .and_then(|rule| catch_unwind(AssertUnwindSafe(|| rule(status))).ok());
+        let kept = by_rule.unwrap_or_else(|| kept_by_default(status));
         Ending::of_status(status.as_u16(), kept)
     }
 }

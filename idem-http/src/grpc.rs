@@ -1,6 +1,6 @@
 //! gRPC's view of HTTP: a failed call is 200 too, and its outcome is in `grpc-status`.
 //!
-//! It is recognised by content type and not by a feature, so that no way of wiring the layer keeps a failed call.
+//! It is recognised by content type and not by a feature, so that a gRPC service behind any adapter is understood.
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -14,9 +14,7 @@ const GRPC: &str = "application/grpc";
 const STATUS: &str = "grpc-status";
 
 pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
-    let rest =
-        headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().strip_prefix(GRPC.as_bytes()));
-    matches!(rest, Some([] | [b'+' | b';', ..]))
+    headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(GRPC.as_bytes()))
 }
 
 /// The HTTP status that means the same as the call's `grpc-status`.

@@ -15,16 +15,22 @@ use crate::{Attempt, Body, IdempotencyLayer, Reason};
 
 /// A request with a key, ready to be run at most once. See [`IdempotencyLayer::admit`].
 #[must_use = "call `run` with the handler"]
-pub struct Keyed<B: HttpBody> {
-    pub(crate) layer: IdempotencyLayer,
-    pub(crate) operation: Operation,
-    pub(crate) key: Key,
-    pub(crate) request: Request<Body<B>>,
-}
+pub struct Keyed<B: HttpBody>(Box<Work<B>>, Answerer);
 
 type Handled<R, E> = Result<Response<Body<R>>, E>;
 
 impl<B: HttpBody<Data = Bytes>> Keyed<B> {
+    pub(crate) fn new(
+        layer: &IdempotencyLayer,
+        operation: Operation,
+        key: Key,
+        request: Request<Body<B>>,
+    ) -> Self {
+        let answerer = Answerer { layer: layer.clone(), asker: Asker::of(request.headers()), key };
+        // Boxed, because every future on the way to the handler would otherwise hold its own copy.
+        Self(Box::new(Work { layer: layer.clone(), operation, request }), answerer)
+    }
+
     /// Gives the handler's response, a replay or a refusal. The handler runs in a task of its own, so it
     /// finishes and is saved even if this future is dropped. An `Err` counts as a server error.
     pub async fn run<R, E, F>(
@@ -37,9 +43,9 @@ impl<B: HttpBody<Data = Bytes>> Keyed<B> {
         E: Send + 'static,
         F: Future<Output = Result<Response<R>, E>> + Send + 'static,
     {
-        let (work, answerer, operation) = self.split();
+        let Self(work, answerer) = self;
         let execution =
-            answerer.layer.0.engine.execute(operation, |run| work.perform(run, handler)).await;
+            answerer.layer.0.engine.execute(work.operation, |run| work.perform(run, handler)).await;
         answerer.answer(execution)
     }
 
@@ -54,12 +60,12 @@ impl<B: HttpBody<Data = Bytes>> Keyed<B> {
         E: 'static,
         F: Future<Output = Result<Response<R>, E>> + 'static,
     {
-        let (work, answerer, operation) = self.split();
+        let Self(work, answerer) = self;
         let execution = answerer
             .layer
             .0
             .engine
-            .execute_local(operation, |run| work.perform(run, handler))
+            .execute_local(work.operation, |run| work.perform(run, handler))
             .await;
         answerer.answer(execution)
     }
@@ -74,27 +80,21 @@ impl<B: HttpBody<Data = Bytes>> Keyed<B> {
         R: HttpBody<Data = Bytes>,
         F: Future<Output = Result<Response<R>, E>>,
     {
-        let (work, answerer, operation) = self.split();
+        let Self(work, answerer) = self;
         let execution = answerer
             .layer
             .0
             .engine
-            .execute_in_place(operation, |run| work.perform(run, handler))
+            .execute_in_place(work.operation, |run| work.perform(run, handler))
             .await;
         answerer.answer(execution)
-    }
-
-    fn split(self) -> (Box<Work<B>>, Answerer, Operation) {
-        let Self { layer, operation, key, request } = self;
-        let answerer = Answerer { layer: layer.clone(), asker: Asker::of(request.headers()), key };
-        // Boxed, because every future on the way to the handler would otherwise hold its own copy.
-        (Box::new(Work { layer, request }), answerer, operation)
     }
 }
 
 /// The half of a keyed request that goes to the handler's task.
 struct Work<B: HttpBody> {
     layer: IdempotencyLayer,
+    operation: Operation,
     request: Request<Body<B>>,
 }
 
@@ -104,9 +104,8 @@ impl<B: HttpBody> Work<B> {
         run: idem_engine::Attempt,
         handler: impl FnOnce(Request<Body<B>>) -> F,
     ) -> (Box<Handled<R, E>>, Settlement) {
-        self.request
-            .extensions_mut()
-            .insert(Attempt { run: run.clone(), layer: Some(self.layer.clone()) });
+        let attempt = Attempt { run: run.clone(), layer: Some(self.layer.clone()) };
+        self.request.extensions_mut().insert(attempt);
         let response = match handler(self.request).await {
             Ok(response) => response,
             Err(error) => return (Box::new(Err(error)), run.settlement(Ending::Failed, Vec::new)),
@@ -187,6 +186,6 @@ fn restore<R: HttpBody<Data = Bytes>>(stored: Bytes) -> Result<Response<Body<R>>
 
 impl<B: HttpBody> fmt::Debug for Keyed<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Keyed").field("id", &self.operation.id).finish_non_exhaustive()
+        f.debug_struct("Keyed").field("id", &self.0.operation.id).finish_non_exhaustive()
     }
 }

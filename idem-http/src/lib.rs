@@ -13,6 +13,7 @@ mod grpc;
 mod hook;
 mod keyed;
 mod layer;
+mod read;
 mod refusal;
 mod stored;
 

@@ -16,15 +16,19 @@ const TIMEOUT_PER_HOST: Duration = Duration::from_secs(2);
 
 /// Gives the source, and how long the URL's own `connect_timeout` asks start-up to wait.
 pub(crate) fn parse(url: &str) -> Result<(Source, Duration), String> {
-    // A second `@` would turn part of a password into a host or an option, and so into an error.
+    let host_at = url.find('@').unwrap_or(0);
+    // The driver takes all before the first `@` as credentials. Any other would turn a password or an
+    // option into a host, and so show it in an error or send it elsewhere.
+    let is_in_option =
+        url[..host_at].split_once('?').is_some_and(|(_, options)| options.contains('='));
     if !(url.starts_with("postgres://") || url.starts_with("postgresql://"))
         || url.matches('@').count() > 1
+        || is_in_option
     {
         return Err("its URL is malformed; write `postgres://USER:PASSWORD@HOST:PORT/DATABASE`, \
-                    with any other `@` as `%40`"
+                    with any other `@` as `%40`, and `?` in a password as `%3F`"
             .into());
     }
-    let host_at = url.find('@').unwrap_or(0);
     let query_at = url[host_at..].find('?').map_or(url.len(), |at| host_at + at);
     let (address, query) = url.split_at(query_at);
 

@@ -79,7 +79,9 @@ async fn a_call_is_kept_by_its_grpc_status_in_headers_or_trailers() {
         assert_eq!(retry.status, Status::Grpc(code));
         assert_eq!(retry.body, if code == Code::Ok { "ok" } else { "100% naïve" });
         assert_eq!(retry.values("x-tag"), [b"one", b"two"], "{code:?} in {place:?}");
-        match KEPT.contains(&code) {
+        // That is how tonic says that it would not encode a successful handler's reply.
+        let is_unencoded = code == Code::OutOfRange && matches!(place, Place::Trailers);
+        match KEPT.contains(&code) || is_unencoded {
             true => retry.assert_replay_of(&first),
             false => assert_eq!(retry.values("x-run"), [b"2"], "{code:?} in {place:?}"),
         }

@@ -85,7 +85,6 @@ async fn by_default_no_body_is_changed() {
 #[tokio::test(start_paused = true)]
 async fn writing_the_field_changes_no_other_byte() {
     let cases = [
-        ("", ""),
         ("{}", r#"{"idempotencyKey":KEY}"#),
         ("\u{feff} \n{ }\n", "\u{feff} \n{\"idempotencyKey\":KEY }\n"),
         (
@@ -114,9 +113,13 @@ async fn the_callers_header_fills_the_field_with_escapes() {
 async fn a_body_that_cannot_take_the_field_is_sent_once_unchanged() {
     let json = ("content-type", "application/json");
     let form = ("content-type", "application/x-www-form-urlencoded");
-    for ((name, value), body) in
-        [(json, "[1]"), (json, "{\"a\":1} x"), (form, "a=1"), (("content-encoding", "gzip"), "{}")]
-    {
+    for ((name, value), body) in [
+        (json, ""),
+        (json, "[1]"),
+        (json, "{\"a\":1} x"),
+        (form, "a=1"),
+        (("content-encoding", "gzip"), "{}"),
+    ] {
         let (client, script) = scripted(in_field(), &[status(500), OK]);
         let response = client.post(URL).header(name, value).body(body).send().await.unwrap();
         assert_eq!(response.status(), 500, "{body}");

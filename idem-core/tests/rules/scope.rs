@@ -82,7 +82,8 @@ fn renaming_a_parameter_or_retyping_a_caller_keeps_the_record() {
 }
 
 #[test]
-fn a_caller_without_any_text_is_blank() {
+fn a_caller_whose_last_part_is_empty_is_blank() {
+    assert!(CallerId::from(("user", "")).is_blank());
     assert!(CallerId::from(("", "")).is_blank());
     assert!(!CallerId::from(("", 0)).is_blank());
 }

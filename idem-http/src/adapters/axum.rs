@@ -7,14 +7,19 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::request::Parts;
 
-use crate::admit::Target;
+use crate::read::Target;
 use crate::{Attempt, Caller, CallerId, Reply};
 
 pub(crate) fn target(head: &Parts) -> Target<'_> {
     // tonic routes with axum, and has one template for all of a service's methods.
-    let template = head.extensions.get().filter(|_| !crate::grpc::is_grpc(&head.headers));
+    let is_tonics =
+        |template: &&str| template.ends_with("/{*rest}") && crate::grpc::is_grpc(&head.headers);
     Target {
-        template: template.map(MatchedPath::as_str),
+        template: head
+            .extensions
+            .get()
+            .map(MatchedPath::as_str)
+            .filter(|template| !is_tonics(template)),
         path: head.extensions.get().map(|OriginalUri(uri)| uri.path()),
     }
 }

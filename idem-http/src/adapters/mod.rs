@@ -11,8 +11,8 @@ pub(crate) mod tower;
 pub(crate) use self::axum::target;
 
 #[cfg(not(feature = "axum"))]
-pub(crate) fn target(_: &http::request::Parts) -> crate::admit::Target<'_> {
-    crate::admit::Target::default()
+pub(crate) fn target(_: &http::request::Parts) -> crate::read::Target<'_> {
+    crate::read::Target::default()
 }
 
 /// Logs that a handler wants an `Attempt` and has none, and gives the text for its 500.

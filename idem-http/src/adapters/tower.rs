@@ -1,5 +1,6 @@
 //! The layer as a tower `Layer`.
 
+use std::any::type_name;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::{fmt, mem};
@@ -24,7 +25,14 @@ pub struct Idempotency<S> {
 impl<S> Layer<S> for IdempotencyLayer {
     type Service = Idempotency<S>;
 
+    /// # Panics
+    /// Inside an axum router without the `axum` feature, where requests to different nested routes
+    /// would look the same.
     fn layer(&self, inner: S) -> Idempotency<S> {
+        assert!(
+            cfg!(feature = "axum") || !is_axum_route::<S>(),
+            "turn on idem-http's `axum` feature to use it in an axum router"
+        );
         Idempotency { layer: self.clone(), inner }
     }
 }
@@ -107,5 +115,20 @@ impl<F: Future<Output = Result<Response<R>, E>>, R: HttpBody<Data = Bytes>, E> F
 impl<F, R: HttpBody, E> fmt::Debug for ResponseFuture<F, R, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}
+
+fn is_axum_route<S>() -> bool {
+    type_name::<S>().contains("axum::routing::route::Route")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_axum_route;
+
+    #[test]
+    fn a_route_inside_axum_is_recognised_and_a_whole_router_is_not() {
+        assert!(is_axum_route::<tower::util::MapRequest<axum::routing::Route, ()>>());
+        assert!(!is_axum_route::<axum::Router>());
     }
 }

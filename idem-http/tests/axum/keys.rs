@@ -1,6 +1,9 @@
 use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
+use http_body::{Frame, SizeHint};
 use serde_json::json;
 
 use crate::support::*;
@@ -149,4 +152,28 @@ async fn a_body_that_breaks_off_runs_nothing() {
         .await
         .refused(400, INVALID);
     keyed("k").send(&app).await.ran(1);
+}
+
+/// Promises ten bytes and ends cleanly with none.
+struct Cancelled;
+
+impl http_body::Body for Cancelled {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        Poll::Ready(None)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(10)
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_ends_short_of_its_length_runs_nothing() {
+    keyed("k").body(Body::new(Cancelled)).send(&app(layer().await)).await.refused(400, INVALID);
 }

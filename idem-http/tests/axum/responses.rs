@@ -268,3 +268,16 @@ async fn each_route_has_its_own_retention() {
     clock.advance(Duration::from_secs(1));
     assert_eq!(replays().await, [true, false, true]);
 }
+
+#[tokio::test]
+async fn a_rule_that_panics_gives_way_to_the_default() {
+    assert!(is_kept(layer().await.keep_when(|_| panic!("on purpose")), 201).await);
+}
+
+#[tokio::test]
+async fn a_failed_grpc_web_call_is_not_kept() {
+    let failed = || [("content-type", "application/grpc-web+proto"), ("grpc-status", "14")];
+    let app = app_of(answering(failed), layer().await);
+    keyed("k").send(&app).await;
+    assert!(!keyed("k").send(&app).await.is_replay());
+}

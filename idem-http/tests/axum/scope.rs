@@ -120,3 +120,12 @@ async fn an_operator_finds_a_key_by_its_caller_method_and_route() {
     assert!(engine.forget(&key("/things/{}".into())).await.unwrap());
     keyed("k").uri("/things/7").send(&app).await.ran(2);
 }
+
+#[tokio::test]
+async fn a_requests_content_type_does_not_choose_its_route() {
+    let app = app(layer().await);
+    let send =
+        |content_type| keyed("k").uri("/things/1").body("").content_type(content_type).send(&app);
+    let first = send("application/json").await.ran(1);
+    send("application/grpc").await.replays(&first);
+}

@@ -126,6 +126,7 @@ async fn a_password_is_used_and_never_shown() {
     for (url, words) in [
         (with("hunter2"), "password authentication failed"),
         (with("a@b?hunter2=c"), "%40"),
+        ("postgres://127.0.0.1/app?password=hunter2&user=me@127.0.0.1:1".into(), "%40"),
         (with("hunter2").replace("postgres://", "mysql://"), "postgres://USER"),
         (with_option(&with("hunter2"), "port=none"), "`port`"),
     ] {

@@ -32,6 +32,14 @@ pub(super) fn request(
     Ok(neutral)
 }
 
+/// Before routing, `match_pattern` looks up the raw path, where the router will use the decoded one.
+pub(super) fn template(request: &ServiceRequest) -> Option<String> {
+    let (matched, raw, decoded) =
+        (request.match_pattern(), request.path(), request.match_info().as_str());
+    let by_path = |path| request.resource_map().match_pattern(path);
+    if raw != decoded && matched == by_path(raw) { by_path(decoded) } else { matched }
+}
+
 /// Puts the body back, with the `Attempt`.
 pub(super) fn refill(
     mut request: ServiceRequest,

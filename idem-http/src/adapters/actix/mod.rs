@@ -122,10 +122,7 @@ where
     if let Some(find) = &layer.0.caller.on_actix {
         neutral.extensions_mut().insert(FoundCaller(find(request.request()).await));
     }
-    // Before routing, `match_pattern` looks up the raw path, where the router uses the decoded one.
-    let template = request
-        .match_pattern()
-        .or_else(|| request.resource_map().match_pattern(request.match_info().as_str()));
+    let template = convert::template(&request);
     let keyed = match layer.admit(neutral, template.as_deref()).await {
         Admission::Keyed(keyed) => keyed,
         Admission::Pass(neutral) => {

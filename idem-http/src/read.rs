@@ -1,0 +1,144 @@
+//! Turns a request into an operation: its key, its caller and what it means.
+
+use bytes::Bytes;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName};
+use http_body::Body as HttpBody;
+use idem_core::{Key, KeyError, Meaning, Reading, Request, Route, ScopedKey};
+use idem_engine::Operation;
+
+use crate::body::Cut;
+use crate::layer::Settings;
+use crate::{Attempt, Body, KeyPlace, Reason};
+
+/// Where a request was sent, as far as its router knows better than its head.
+#[derive(Default)]
+pub(crate) struct Target<'a> {
+    pub(crate) template: Option<&'a str>,
+    /// The whole path, if a nested router has cut it.
+    pub(crate) path: Option<&'a str>,
+}
+
+impl Settings {
+    /// Gives the body back, with the operation if there is a key.
+    pub(crate) async fn read<B: HttpBody<Data = Bytes>>(
+        &self,
+        head: &Parts,
+        body: B,
+        template: Option<&str>,
+    ) -> Result<(Body<B>, Option<(Operation, Key)>), Reason> {
+        if let Some(outer @ Attempt { layer: Some(_), .. }) = head.extensions.get() {
+            tracing::error!("{}", Reason::ConflictingLayers);
+            outer.nothing_happened();
+            return Err(Reason::ConflictingLayers);
+        }
+        let in_header = self.header_key(&head.headers)?;
+        // A stranger's body is not read if the header already shows a key.
+        let caller = match in_header {
+            Some(_) => Some(self.caller.find(head).await.ok_or(Reason::CallerUnknown)?),
+            None => None,
+        };
+
+        let promised = body.size_hint().lower();
+        let body = self.buffer(&head.headers, body).await?;
+        let bytes = match body.whole() {
+            // Some servers report a cancelled stream as a clean end.
+            Ok(whole) if whole.data.len() as u64 >= promised => whole.data,
+            Err(Cut::TooLong) => return Err(Reason::TooLarge(self.request_limit)),
+            Ok(_) | Err(Cut::Failed) => return Err(Reason::IncompleteBody),
+        }
+        .clone();
+        let Reading { key: in_body, meaning } = self.read_body(&head.headers, &bytes);
+        let Some(key) = self.one_key(in_header, in_body)? else { return Ok((body, None)) };
+        let caller = match caller {
+            Some(caller) => caller,
+            None => self.caller.find(head).await.ok_or(Reason::CallerUnknown)?,
+        };
+
+        let (path, route) = self.place(head, template);
+        let key = ScopedKey::new(caller, head.method.as_str(), route, key);
+        let (query, meaning) = match &self.comparison {
+            Some(comparison) => ("", Meaning::raw(comparison(head, &bytes))),
+            None => (head.uri.query().unwrap_or_default(), meaning),
+        };
+        let headers = &self.compared(&head.headers);
+        let fingerprint = key.fingerprint(Request { path, query, headers, body: &meaning });
+        let operation = Operation { id: key.record_id(), fingerprint, policy: self.policy };
+        Ok((body, Some((operation, key.into_key()))))
+    }
+
+    /// The request's whole path, and its route.
+    fn place<'a>(&self, head: &'a Parts, template: Option<&str>) -> (&'a str, Route) {
+        let target = crate::adapters::target(head);
+        let path = target.path.unwrap_or(head.uri.path());
+        let route = match (&self.route, template.or(target.template)) {
+            (Some(name), _) => name.clone(),
+            (None, Some(template)) => Route::template(template),
+            (None, None) => Route::path(path),
+        };
+        (path, route)
+    }
+
+    fn header_key(&self, headers: &HeaderMap) -> Result<Option<Key>, Reason> {
+        let invalid =
+            |error| Reason::InvalidKey(KeyPlace::Header(self.key_header_text.clone()), error);
+        match Key::from_header(headers.get_all(&self.key_header).iter().map(AsRef::as_ref))
+            .map_err(invalid)?
+        {
+            None if self.key_required && self.key_field.is_none() => {
+                Err(invalid(KeyError::Missing))
+            }
+            key => Ok(key),
+        }
+    }
+
+    fn one_key(
+        &self,
+        in_header: Option<Key>,
+        in_body: Result<Option<Key>, KeyError>,
+    ) -> Result<Option<Key>, Reason> {
+        let Some(field) = &self.key_field else { return Ok(in_header) };
+        let invalid = |error| Reason::InvalidKey(KeyPlace::Field(field.clone()), error);
+        match (in_header, in_body.map_err(invalid)?) {
+            (Some(one), Some(other)) if one != other => Err(invalid(KeyError::Conflicting)),
+            (None, None) if self.key_required => Err(invalid(KeyError::Missing)),
+            (in_header, in_body) => Ok(in_header.or(in_body)),
+        }
+    }
+
+    async fn buffer<B: HttpBody<Data = Bytes>>(
+        &self,
+        headers: &HeaderMap,
+        body: B,
+    ) -> Result<Body<B>, Reason> {
+        let declared = headers
+            .get(CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
+        if declared.is_some_and(|length| length > self.request_limit as u64) {
+            return Err(Reason::TooLarge(self.request_limit));
+        }
+        Ok(Body::buffer(body, self.request_limit, None).await)
+    }
+
+    fn read_body(&self, headers: &HeaderMap, bytes: &Bytes) -> Reading {
+        if self.comparison.is_some() && self.key_field.is_none() {
+            return Reading { key: Ok(None), meaning: Meaning::raw(bytes.clone()) };
+        }
+        let content_type =
+            &String::from_utf8_lossy(headers.get(CONTENT_TYPE).map_or(b"", AsRef::as_ref));
+        let is_identity = |coding: &http::HeaderValue| {
+            coding.is_empty() || coding.as_bytes().eq_ignore_ascii_case(b"identity")
+        };
+        let encoded = !headers.get_all(CONTENT_ENCODING).iter().all(is_identity);
+        idem_core::Body { bytes, content_type, encoded }
+            .read(self.key_field.as_deref(), &self.selection)
+    }
+
+    fn compared<'a>(&'a self, headers: &'a HeaderMap) -> Vec<(&'a str, &'a [u8])> {
+        let values = |name: &'a HeaderName| {
+            headers.get_all(name).into_iter().map(move |value| (name.as_str(), value.as_bytes()))
+        };
+        self.compared_headers.iter().flat_map(values).collect()
+    }
+}
