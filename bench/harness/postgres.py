@@ -14,6 +14,7 @@ from .processes import LOOPBACK, daemon, free_port, output_of, tool
 
 ROLE = "postgres"
 DATABASE = "bench"
+LOG_FILES = 32
 # Neither Postgres nor PgBouncer will run as root.
 SYSTEM_USER = "postgres" if os.geteuid() == 0 else None
 
@@ -25,6 +26,7 @@ SETTINGS = {
     "max_connections": "200",
     # So that no checkpoint falls into one run by chance.
     "max_wal_size": "8GB",
+    "min_wal_size": "1GB",
     # Room for the index of the largest table, as a server that holds one would have.
     "shared_buffers": "2GB",
 }
@@ -43,6 +45,11 @@ class Cluster:
             f"ALTER DATABASE {DATABASE} SET commit_siblings = 0",
             "CHECKPOINT",
         )
+
+    def make_log_files(self) -> None:
+        """A server that has run for a while reuses its log files. A new one stalls to create each."""
+        write_and_switch = "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()"
+        self._execute(*[write_and_switch] * LOG_FILES, "CHECKPOINT")
 
     def drop_database(self) -> None:
         self._execute(f"DROP DATABASE {DATABASE} WITH (FORCE)")
@@ -81,7 +88,9 @@ def cluster(parent: Path) -> Iterator[Cluster]:
             ready=lambda: _accepts_connections(port),
             stop=signal.SIGQUIT,
         ) as pid:
-            yield Cluster(pid, port, directory)
+            started = Cluster(pid, port, directory)
+            started.make_log_files()
+            yield started
 
 
 @contextmanager

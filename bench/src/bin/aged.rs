@@ -7,19 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use axum::Json;
 use axum::routing::get;
 use idem_bench::app::{payments, serve, store_url};
 use idem_bench::{authenticated, engine, layer};
 use idem_core::{
-    Action, Claim, Clock, Command, Fingerprint, Outcome, Profile, RecordId, Sealed, Store,
-    StoreError, Timestamp, Token, async_trait,
+    Action, Clock, Command, Outcome, Profile, Store, StoreError, Timestamp, async_trait,
 };
 use idem_http::{PostgresStore, SqliteStore};
 
 const TICK: Duration = Duration::from_millis(1);
-const FILL_BATCH: u32 = 10_000;
 /// What the handler's response takes once it is sealed.
 const SEALED_BYTES: usize = 330;
 
@@ -69,40 +67,36 @@ async fn main() -> Result<()> {
         Box::new(PostgresStore::builder().clock(claims.clone()).connect(&url).await?)
     };
     let store = Arc::new(Counted { store, claims, purged: AtomicI64::new(0) });
-    for filled in (0..records).step_by(FILL_BATCH as usize) {
-        fill(&store, FILL_BATCH.min(records - filled), records).await?;
-    }
+    fill(&url, records).await?;
 
     let layer = layer(engine().store(Arc::clone(&store))?).retention(records * TICK);
-    let backlog = async move || {
-        Json(store.claims.0.load(Relaxed) - i64::from(records) - store.purged.load(Relaxed))
-    };
+    let backlog = async move || Json(store.claims.0.load(Relaxed) - store.purged.load(Relaxed));
     Ok(serve(authenticated(payments(), layer).route("/backlog", get(backlog))).await?)
 }
 
-async fn fill(store: &Counted, count: u32, records: u32) -> Result<()> {
-    let (token, response) = (Token(rand::random()), Sealed(vec![7; SEALED_BYTES].into()));
-    let ids: Vec<_> = (0..count).map(|_| RecordId(rand::random())).collect();
-    let claims = (0..count).zip(&ids).map(|(index, &id)| {
-        // The whole batch is claimed at one moment, and must still expire one by one.
-        let retention = ((records - index) * TICK).into();
-        let claim = Claim {
-            fingerprint: Fingerprint(rand::random()),
-            token,
-            lease: TICK,
-            retention,
-            take_over: false,
-        };
-        Command { id, action: Action::Claim(claim) }
-    });
-    let acquired = store.apply(claims.rev().collect()).await?;
-    ensure!(
-        acquired.iter().all(|outcome| matches!(outcome, Outcome::Acquired { .. })),
-        "a claim failed"
+/// Adds completed records that expire one a tick. Through the store, ten million would take half an hour.
+async fn fill(url: &str, records: u32) -> Result<()> {
+    let insert =
+        "INSERT INTO idem_records (id, fingerprint, owner, expires_at, taken_over, response)";
+    let tick = TICK.as_micros();
+    if let Some(path) = url.strip_prefix("sqlite:") {
+        rusqlite::Connection::open(path)?.execute_batch(&format!(
+            "PRAGMA cache_size = -16000000;
+             WITH RECURSIVE series (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < {records})
+             {insert} SELECT randomblob(32), randomblob(32), randomblob(16), n * {tick}, 0,
+                             randomblob({SEALED_BYTES}) FROM series;
+             PRAGMA wal_checkpoint(TRUNCATE);"
+        ))?;
+        return Ok(());
+    }
+    let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await?;
+    tokio::spawn(connection);
+    let rows = format!(
+        "{insert} SELECT sha256(int8send(n)), sha256(''), substr(sha256(''), 17), n * {tick}, false,
+                         repeat('x', {SEALED_BYTES})::bytea FROM generate_series(1::bigint, {records}) n"
     );
-    let complete =
-        |&id| Command { id, action: Action::Complete { token, response: response.clone() } };
-    let completed = store.apply(ids.iter().rev().map(complete).collect()).await?;
-    ensure!(completed.iter().all(|outcome| *outcome == Outcome::Applied), "a save failed");
+    for statement in [&rows, "VACUUM ANALYZE idem_records", "CHECKPOINT"] {
+        client.batch_execute(statement).await?;
+    }
     Ok(())
 }
