@@ -119,7 +119,7 @@ async fn a_saved_response_over_the_limit_reaches_its_caller_and_spends_the_key()
     let (_folder, shop) = shop("sqlite:@/data.db").await;
     let app = shop.app(shop.layer().response_limit(2));
     assert_eq!(keyed("k").send(&app).await.body, "[1]");
-    keyed("k").send(&app).await.is_spent(201);
+    keyed("k").send(&app).await.spent(201);
 }
 
 #[tokio::test]

@@ -196,7 +196,7 @@ async fn a_response_over_the_limit_arrives_whole_and_spends_the_key() {
             layer().await.response_limit(3),
         );
         assert_eq!(keyed("k").send(&app).await.body, "abcdef");
-        keyed("k").send(&app).await.is_spent(201);
+        keyed("k").send(&app).await.spent(201);
     }
 }
 
@@ -230,7 +230,7 @@ async fn an_event_stream_or_an_error_is_not_held_back() {
 async fn a_body_that_outlasts_the_run_limit_still_streams_and_spends_the_key() {
     let app = app_of(answering(unending), layer().await);
     assert_eq!(first_chunk(keyed("k").start(&app).await.body_mut()).await, "first");
-    keyed("k").send(&app).await.is_spent(200);
+    keyed("k").send(&app).await.spent(200);
 }
 
 #[tokio::test]
@@ -243,7 +243,7 @@ async fn a_body_that_fails_or_panics_midway_does_so_for_its_caller_and_spends_th
         let mut body = keyed("k").start(&app).await.into_body();
         assert_eq!(first_chunk(&mut body).await, "first");
         assert!(!matches!(tokio::spawn(body.collect()).await, Ok(Ok(_))));
-        keyed("k").send(&app).await.is_spent(200);
+        keyed("k").send(&app).await.spent(200);
     }
 }
 

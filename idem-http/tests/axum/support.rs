@@ -167,7 +167,7 @@ impl Answer {
     }
 
     #[track_caller]
-    pub(crate) fn is_spent(self, status: u16) {
+    pub(crate) fn spent(self, status: u16) {
         assert_eq!(self.refused(410, "IDEMPOTENCY_RESPONSE_UNAVAILABLE")["status"], status);
     }
 }

@@ -74,7 +74,7 @@ async fn small() -> Result<()> {
 
 async fn large() -> Result<()> {
     let text = Bytes::from(format!("\"{}\"", "x".repeat(5_000_000)));
-    let copy = async || Ok(drop(black_box(text.to_vec())));
+    let copy = async || Ok(black_box(text.to_vec())).map(drop);
     let upload = Router::new()
         .route("/payments", on_post(async |_: Bytes| ()))
         .layer(DefaultBodyLimit::disable());
