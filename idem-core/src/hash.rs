@@ -13,6 +13,7 @@ impl PartHasher {
     }
 
     /// Writes a length or a count: one byte below 255, else 255 and eight bytes, big-endian.
+    #[inline]
     pub(crate) fn count(&mut self, count: usize) -> &mut Self {
         match u8::try_from(count) {
             Ok(small) if small < u8::MAX => self.0.update([small]),

@@ -8,7 +8,7 @@ use std::{io, thread};
 
 use rusqlite::Connection;
 
-const CHANGES_PER_CHECKPOINT: u64 = 8192;
+const CHANGES_PER_CHECKPOINT: u64 = 3072;
 
 pub(crate) struct Checkpointer {
     wake: SyncSender<()>,

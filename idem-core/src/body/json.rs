@@ -3,6 +3,8 @@
 //! Each value is a tag and then its content. Text ends with [`END`], which UTF-8 never holds, so
 //! nothing needs escaping. These bytes go into stored fingerprints and must never change.
 
+use std::ops::Range;
+
 use jiter::{Jiter, Peek};
 use sha2::{Digest, Sha256};
 
@@ -26,7 +28,7 @@ pub(super) fn parse(text: &[u8], key_field: Option<&str>, selection: &Selection)
         text,
         json: Jiter::new(text),
         // With room to reorder one object at the end.
-        out: Vec::with_capacity(text.len() + text.len().min(MAX_INLINE_OBJECT) + 16),
+        out: Vec::with_capacity(text.len() + text.len().min(MAX_INLINE_OBJECT) + 64),
         members: Vec::with_capacity(24),
         key_field,
         key: KeyField::default(),
@@ -69,7 +71,8 @@ impl Writer<'_> {
         self.json.finish().ok().map(|()| root)
     }
 
-    #[inline]
+    /// Inlined into the loops of containers, so that only a container costs a call.
+    #[inline(always)]
     fn value(&mut self, peek: Peek, cursor: Cursor<'_>, depth: usize) -> Option<()> {
         match peek {
             Peek::String => {
@@ -116,7 +119,7 @@ impl Writer<'_> {
 
     /// Writes a value inside a container and says whether it counts. One that does not is still
     /// checked, and then taken back.
-    #[inline]
+    #[inline(always)]
     fn child(&mut self, peek: Peek, cursor: Option<Cursor<'_>>, depth: usize) -> Option<bool> {
         let start = self.out.len();
         self.value(peek, cursor.unwrap_or_default(), depth)?;
@@ -129,6 +132,7 @@ impl Writer<'_> {
         Some(counts)
     }
 
+    #[inline(never)]
     fn array(&mut self, cursor: Cursor<'_>, depth: usize) -> Option<()> {
         let cursor = cursor.at_array();
         self.out.push(b'[');
@@ -156,12 +160,13 @@ impl Writer<'_> {
         Some(())
     }
 
+    #[inline(never)]
     fn object(&mut self, cursor: Cursor<'_>, depth: usize) -> Option<()> {
         let (object_start, first_member) = (self.out.len(), self.members.len());
         let mut next = self.json.known_object().ok()?;
         while let Some(name) = next {
             let is_key = depth == 1 && self.key_field == Some(name);
-            let member = cursor.enter(name);
+            let member = if cursor.is_whole() { Some(cursor) } else { cursor.enter(name) };
             let prefix = prefix(name.as_bytes());
             let start = self.out.len();
             self.out.extend_from_slice(name.as_bytes());
@@ -215,7 +220,7 @@ impl Writer<'_> {
         } else {
             let unordered_end = out.len();
             out.push(b'{');
-            spans.for_each(|span| out.extend_from_within(span));
+            spans.for_each(|span| copy_to_end(out, span));
             out.push(CLOSE);
             out.drain(start..unordered_end);
         }
@@ -231,5 +236,18 @@ fn prefix(name: &[u8]) -> u64 {
         (Some(eight), ..) => u64::from_be_bytes(*eight),
         (_, Some(first), Some(last)) => word(first) << 32 | word(last) << (64 - 8 * name.len()),
         _ => name.iter().zip([56, 48, 40]).map(|(&byte, shift)| u64::from(byte) << shift).sum(),
+    }
+}
+
+/// Most members are short, and a copy of a fixed size needs no call.
+#[inline]
+fn copy_to_end(out: &mut Vec<u8>, span: Range<usize>) {
+    match out[span.start..].first_chunk::<32>() {
+        Some(&chunk) if span.len() <= chunk.len() => {
+            let end = out.len() + span.len();
+            out.extend_from_slice(&chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_within(span),
     }
 }
