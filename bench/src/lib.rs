@@ -11,7 +11,7 @@ use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::response::Response;
 use futures_util::TryStreamExt;
-use idem_http::{Caller, Engine, EngineBuilder, IdempotencyLayer, generate_secret};
+use idem_http::{Caller, Engine, EngineBuilder, IdempotencyLayer};
 use tower::ServiceExt;
 use tower::util::MapRequestLayer;
 
@@ -21,9 +21,9 @@ pub const PAYMENT: &str = r#"{"amount":12950,"currency":"EUR","customer":"cus_4f
 #[derive(Clone)]
 struct ApiKey(u32);
 
-/// The default settings, with sealing on.
+/// The default settings, with sealing on and one secret for all servers.
 pub fn engine() -> EngineBuilder {
-    Engine::builder().secret(generate_secret())
+    Engine::builder().secret("5a".repeat(32))
 }
 
 /// The default layer, for callers that [`authenticated`] names.

@@ -22,8 +22,8 @@ const SETTINGS: &str = "
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -65536;
     -- Ids are random, so a longer log lets a checkpoint write each index page once for many commits.
-    PRAGMA wal_autocheckpoint = 16384;
-    PRAGMA journal_size_limit = 134217728;
+    PRAGMA wal_autocheckpoint = 32768;
+    PRAGMA journal_size_limit = 268435456;
 ";
 
 /// Returns the database and the store's id.
