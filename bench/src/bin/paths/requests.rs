@@ -74,7 +74,10 @@ async fn small() -> Result<()> {
 
 async fn large() -> Result<()> {
     let text = Bytes::from(format!("\"{}\"", "x".repeat(5_000_000)));
-    let copy = async || Ok(black_box(text.to_vec())).map(drop);
+    let copy = async || {
+        black_box(text.to_vec());
+        Ok(())
+    };
     let upload = Router::new()
         .route("/payments", on_post(async |_: Bytes| ()))
         .layer(DefaultBodyLimit::disable());
