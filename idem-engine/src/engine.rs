@@ -104,7 +104,7 @@ impl Engine {
         T: Send + 'static,
         F: Future<Output = (T, Settlement)> + Send + 'static,
     {
-        task::spawn(&self.0, operation, work).await
+        task::claim_and_spawn(&self.0, operation, work).await
     }
 
     /// [`execute`](Self::execute) for work that is not `Send`. It must be called inside a `LocalSet`.

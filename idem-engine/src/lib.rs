@@ -3,6 +3,7 @@
 
 // Each group imports only from the groups above it.
 mod config;
+mod detach;
 mod json;
 mod label;
 mod seal;

@@ -13,12 +13,20 @@ use crate::seal::Purpose;
 use crate::store::client::{Answer, unexpected};
 
 pub(crate) enum Claimed {
-    Owned { hold: Hold, takeover: bool },
+    Owned(Owned),
     Replay(Bytes),
+}
+
+pub(crate) struct Owned {
+    pub(crate) hold: Hold,
+    pub(crate) takeover: bool,
 }
 
 pub(crate) async fn claim(context: &Context, operation: &Operation) -> Result<Claimed, Refused> {
     let &Operation { id, fingerprint, caller, policy, .. } = operation;
+    if policy.retention.is_zero() {
+        return Err(Refused::ZeroRetention);
+    }
     not_running_here(context, operation)?;
     let place = context.in_progress.take(caller)?;
     if context.memory.is_overdrawn(caller) {
@@ -59,10 +67,8 @@ pub(crate) async fn claim(context: &Context, operation: &Operation) -> Result<Cl
             Outcome::Acquired { takeover } => {
                 let Some(lease) = slot.or_else(occupy) else { break Refused::InUse };
                 lease.update(|lease| lease.state = LeaseState::Granted(sent_at));
-                return Ok(Claimed::Owned {
-                    hold: Hold { token, _lease: lease, _place: place },
-                    takeover,
-                });
+                let hold = Hold { token, _lease: lease, _place: place };
+                return Ok(Claimed::Owned(Owned { hold, takeover }));
             }
             Outcome::Lapsed { given_up } if policy.at_most_once && (given_up || has_seen_lapse) => {
                 return not_running_here(context, operation).and(Err(Refused::OutcomeUnknown));

@@ -11,11 +11,12 @@ use idem_core::Ending;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
-use tracing::{Instrument, debug_span};
+use tracing::{Instrument, Span, debug_span};
 
+use crate::detach::SpawnedIfDropped;
 use crate::operation::{Execution, Operation, Refused, Settlement};
 use crate::run::attempt::Attempt;
-use crate::run::claim::{Claimed, open};
+use crate::run::claim::{Claimed, Owned, open};
 use crate::run::context::Context;
 use crate::run::recorder::call_off_a_needless_finisher;
 use crate::run::settle::{Overruled, settle};
@@ -36,6 +37,38 @@ where
     join(tokio::spawn(new(context, operation, work))).await
 }
 
+/// Like [`spawn`], but the task is made only once there is work to run, so a replay needs none.
+///
+/// The claim goes on only while the caller polls. That suits a server, and not a job in a slow stream.
+pub(crate) async fn claim_and_spawn<T, F>(
+    context: &Arc<Context>,
+    operation: Operation,
+    work: impl FnOnce(Attempt) -> F + Send + 'static,
+) -> Result<Execution<T>, Refused>
+where
+    T: Send + 'static,
+    F: Future<Output = (T, Settlement)> + Send + 'static,
+{
+    let (runtime, context, span) = (&context.runtime, Arc::clone(context), Span::current());
+    let begin = async move {
+        let answer = match claim_key(&context, &operation).await {
+            Ok(Claimed::Owned(owned)) => {
+                let task = async move {
+                    counted(&operation, run(&context, &operation, owned, work).await)
+                };
+                return Either::Left(tokio::spawn(Box::pin(task).instrument(span)));
+            }
+            Ok(Claimed::Replay(result)) => Ok(Execution::Replayed(result)),
+            Err(refused) => Err(refused),
+        };
+        Either::Right(counted(&operation, answer))
+    };
+    match SpawnedIfDropped::new(begin, runtime).await {
+        Either::Left(task) => join(task).await,
+        Either::Right(answer) => answer,
+    }
+}
+
 /// The task and each of its stages is boxed. Spawning copies a future several times, and
 /// allocators are much faster with a few small blocks than with one of several kilobytes.
 pub(crate) fn new<T, F: Future<Output = (T, Settlement)>, W: FnOnce(Attempt) -> F>(
@@ -45,27 +78,38 @@ pub(crate) fn new<T, F: Future<Output = (T, Settlement)>, W: FnOnce(Attempt) -> 
 ) -> impl Future<Output = Result<Execution<T>, Refused>> + use<T, F, W> {
     let context = Arc::clone(context);
     let task = async move {
-        let answer = answer(&context, &operation, work).await;
-        telemetry::answered(operation.id, answer.as_ref());
-        answer
+        let answer = match claim_key(&context, &operation).await {
+            Ok(Claimed::Owned(owned)) => run(&context, &operation, owned, work).await,
+            Ok(Claimed::Replay(result)) => Ok(Execution::Replayed(result)),
+            Err(refused) => Err(refused),
+        };
+        counted(&operation, answer)
     };
     Box::pin(task).in_current_span()
 }
 
-async fn answer<T, F: Future<Output = (T, Settlement)>>(
+fn counted<T>(
+    operation: &Operation,
+    answer: Result<Execution<T>, Refused>,
+) -> Result<Execution<T>, Refused> {
+    telemetry::answered(operation.id, answer.as_ref());
+    answer
+}
+
+fn claim_key(
+    context: &Context,
+    operation: &Operation,
+) -> impl Future<Output = Result<Claimed, Refused>> {
+    Box::pin(claim_or_wait(context, operation))
+        .instrument(debug_span!("idem.claim", id = ?operation.id))
+}
+
+async fn run<T, F: Future<Output = (T, Settlement)>>(
     context: &Arc<Context>,
     operation: &Operation,
+    Owned { hold, takeover }: Owned,
     work: impl FnOnce(Attempt) -> F,
 ) -> Result<Execution<T>, Refused> {
-    if operation.policy.retention.is_zero() {
-        return Err(Refused::ZeroRetention);
-    }
-    let claim = Box::pin(claim_or_wait(context, operation));
-    let (hold, takeover) =
-        match claim.instrument(debug_span!("idem.claim", id = ?operation.id)).await? {
-            Claimed::Owned { hold, takeover } => (hold, takeover),
-            Claimed::Replay(result) => return Ok(Execution::Replayed(result)),
-        };
     if takeover {
         telemetry::took_over(operation.id);
     }
