@@ -3,10 +3,11 @@
 use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, COOKIE};
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use cookie::Cookie;
 use sha2::{Digest, Sha256};
 
-use crate::error::{Error, Result};
+use crate::error::Error;
 
 #[derive(Clone)]
 pub(crate) struct Account {
@@ -21,13 +22,14 @@ impl Account {
     }
 }
 
-pub(crate) async fn authenticate(mut request: Request) -> Result<Request> {
+#[expect(clippy::result_large_err, reason = "it is the signature that tower-http asks for")]
+pub(crate) fn authenticate(request: &mut Request) -> Result<(), Response> {
     let account = account(request.headers()).ok_or_else(|| {
         let message = "Send `Authorization: Bearer demo_ANYTHING` or `Cookie: user=NAME`.";
-        Error::new(StatusCode::UNAUTHORIZED, "UNAUTHENTICATED", message)
+        Error::new(StatusCode::UNAUTHORIZED, "UNAUTHENTICATED", message).into_response()
     })?;
     request.extensions_mut().insert(account);
-    Ok(request)
+    Ok(())
 }
 
 fn account(headers: &HeaderMap) -> Option<Account> {
@@ -35,12 +37,16 @@ fn account(headers: &HeaderMap) -> Option<Account> {
         let (scheme, token) = authorization.to_str().ok()?.split_once(' ')?;
         let token = token.trim_start();
         let is_valid = scheme.eq_ignore_ascii_case("bearer") && token.starts_with("demo_");
-        return is_valid
-            .then(|| Account { kind: "api-key", id: hex::encode(&Sha256::digest(token)[..16]) });
+        return is_valid.then(|| Account { kind: "api-key", id: short_hash(token) });
     }
     let lines =
         headers.get_all(COOKIE).into_iter().flat_map(|line| str::from_utf8(line.as_bytes()));
     let user =
         lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == "user")?;
     (!user.value().is_empty()).then(|| Account { kind: "user", id: user.value().to_owned() })
+}
+
+fn short_hash(token: &str) -> String {
+    let first_half = Sha256::digest(token).first_chunk().copied().unwrap_or_default();
+    format!("{:032x}", u128::from_be_bytes(first_half))
 }

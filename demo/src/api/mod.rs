@@ -6,14 +6,18 @@ mod transactions;
 mod webhooks;
 
 use axum::Router;
-use axum::middleware::{from_fn, map_request};
+use axum::extract::DefaultBodyLimit;
 use idem_http::{Caller, Dialect, Engine, IdempotencyLayer, Retention};
+use tower::layer::layer_fn;
 use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::validate_request::ValidateRequestHeaderLayer;
 
 use crate::auth::{Account, authenticate};
 use crate::database::Database;
 use crate::options::Options;
-use crate::sandbox::{self, counts::Counts};
+use crate::sandbox::{self, counts::Counts, delay::Delayed};
+
+const LONGEST_BODY: usize = 8 << 20;
 
 pub(crate) fn router(engine: Engine, database: Database, options: &Options) -> Router {
     let idem = IdempotencyLayer::new(
@@ -31,9 +35,8 @@ pub(crate) fn router(engine: Engine, database: Database, options: &Options) -> R
     sandbox::steps::register_finisher(&v1_sandbox, runs.clone());
     checkouts::register_finisher(&v1, database.clone());
 
-    let protect = |routes: Router<Database>, layer| {
-        routes.route_layer(from_fn(sandbox::delay)).route_layer(layer)
-    };
+    // Layers go in tuples, outermost first. axum boxes each call of `layer` and clones it for every request.
+    let protect = |routes: Router<Database>, idem| routes.route_layer((idem, layer_fn(Delayed)));
     Router::new()
         .nest(
             "/v1",
@@ -50,7 +53,10 @@ pub(crate) fn router(engine: Engine, database: Database, options: &Options) -> R
         )
         .nest("/v2/sandbox", protect(sandbox::routes(runs), v2_by_body))
         // A layer that is added later runs earlier, so authentication comes before idem.
-        .layer(map_request(authenticate))
-        .layer(CatchPanicLayer::new())
+        .layer((
+            CatchPanicLayer::new(),
+            DefaultBodyLimit::max(LONGEST_BODY),
+            ValidateRequestHeaderLayer::custom(authenticate),
+        ))
         .with_state(database)
 }

@@ -1,17 +1,17 @@
 //! Routes for trying failures with curl. `Sandbox-*` request headers say how to answer.
 
 pub(crate) mod counts;
+pub(crate) mod delay;
+mod setting;
 pub(crate) mod steps;
 
 use std::convert::Infallible;
-use std::str::FromStr;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, Path, Request, State};
+use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 use crate::database::new_id;
 use crate::error::{Error, Result};
 use crate::sandbox::counts::Counts;
+use crate::sandbox::setting::setting;
 use crate::sandbox::steps::{FINISHER, Plan, Trouble};
 
 const NOTE: &str = "This response was made by one run of the handler. Send the same request with the same key, \
@@ -29,17 +30,7 @@ const NOTE: &str = "This response was made by one run of the handler. Send the s
 
 pub(crate) fn routes<S>(runs: Counts) -> Router<S> {
     let methods = get(count).post(run).put(run).patch(run).delete(run);
-    Router::new().route("/{name}", methods).layer(DefaultBodyLimit::max(8 << 20)).with_state(runs)
-}
-
-/// Holds a response back after the handler's work is done and before idem sees it.
-pub(crate) async fn delay(request: Request, next: Next) -> Result<Response> {
-    let millis = setting(request.headers(), "sandbox-delay-ms")?;
-    let response = next.run(request).await;
-    if let Some(millis) = millis {
-        tokio::time::sleep(Duration::from_millis(millis)).await;
-    }
-    Ok(response)
+    Router::new().route("/{name}", methods).with_state(runs)
 }
 
 async fn count(State(runs): State<Counts>, Path(name): Path<String>) -> Json<Value> {
@@ -88,14 +79,6 @@ async fn run(
         (None, None) => Json(answer).into_response(),
     };
     Ok((status, headers, body).into_response())
-}
-
-fn setting<T: FromStr>(headers: &HeaderMap, name: &'static str) -> Result<Option<T>> {
-    let parse = |value: &HeaderValue| value.to_str().ok()?.parse().ok();
-    headers
-        .get(name)
-        .map(|value| parse(value).ok_or_else(|| Error::invalid(format!("`{name}` is invalid."))))
-        .transpose()
 }
 
 fn header(line: &HeaderValue) -> Option<(HeaderName, HeaderValue)> {
