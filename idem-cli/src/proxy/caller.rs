@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::config::Config;
-use super::headers::{is_ours, remove_where};
+use super::headers::{begins_like, is_ours, remove_where};
 use super::upstream::Upstream;
 
 /// What the auth service said about a request.
@@ -84,12 +84,14 @@ impl Auth {
     {
         let Parts { method, uri, mut headers, .. } = head;
         // These are about the request's body or its resource, and would change the answer.
-        remove_where(&mut headers, |name, _| {
+        remove_where(&mut headers, |name| {
             let text = name.as_str();
             ["content-", "if-"].iter().any(|prefix| text.starts_with(prefix))
                 || matches!(text, "transfer-encoding" | "trailer" | "range")
                 || is_ours(name)
                 || (name == HOST && !self.keeps_host)
+                // An auth service takes these for the proxy's word on what was asked for.
+                || begins_like(name, "x-original-")
         });
         let target = uri.path_and_query().map_or("/", PathAndQuery::as_str);
         // Traefik's names and the usual ones for nginx, so that an auth service made for either works.

@@ -7,10 +7,8 @@ use hyper::header::{
     TRANSFER_ENCODING, UPGRADE,
 };
 use hyper::http::request::Parts;
-use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Method, Version};
 
-use super::address::is_host_and_port;
 use super::failure::Failure;
 
 /// Every header of the proxy's own begins with this. None is taken from a client or shown to one.
@@ -55,12 +53,19 @@ impl Trust {
             && lists(headers, &CONNECTION, "upgrade")
             && lists(headers, &UPGRADE, "websocket");
         let takes_trailers = lists(headers, &TE, "trailers");
-        remove_where(headers, |name, headers| {
+        remove_listed_in_connection(headers, |name| self.is_needed(name));
+        remove_where(headers, |name| {
             // The proxy has answered `Expect` itself by the time it passes a body on.
             matches!(name.as_str(), "expect" | "proxy-authorization")
-                || self.is_forged(name, headers)
-                || (is_hop_by_hop(name, headers) && !self.is_needed(name))
+                || self.is_forged(name)
+                || (is_hop_by_hop(name) && !self.is_needed(name))
         });
+        // Of two callers, one is the client's.
+        if let Some(name) = &self.caller_header
+            && headers.get_all(name).iter().nth(1).is_some()
+        {
+            headers.remove(name);
+        }
 
         if is_websocket {
             ask_for_websocket(headers);
@@ -85,15 +90,14 @@ impl Trust {
 
     /// Trailers are never believed, and some servers merge them into the headers.
     pub(super) fn clean_trailers(&self, trailers: &mut HeaderMap) {
-        remove_where(trailers, |name, _| {
+        remove_where(trailers, |name| {
             is_ours(name) || self.resembles_caller(name) || is_forwarding(name)
         });
     }
 
-    fn is_forged(&self, name: &HeaderName, headers: &HeaderMap) -> bool {
+    fn is_forged(&self, name: &HeaderName) -> bool {
         if self.resembles_caller(name) {
-            // Of two values, one is the client's.
-            return !self.is_trusted_caller(name) || headers.get_all(name).iter().nth(1).is_some();
+            return !self.is_trusted_caller(name);
         }
         let is_believed = || {
             name == FORWARDED_FOR
@@ -103,8 +107,8 @@ impl Trust {
         is_ours(name) || (is_forwarding(name) && !is_believed())
     }
 
-    /// What a client must not be able to remove by listing it in `Connection`. hyper frames a body
-    /// anew, but keeps to `Transfer-Encoding` if it is there.
+    /// The headers that stay even if a client lists them in `Connection`. `Transfer-Encoding` is one,
+    /// because hyper needs it to pass on a chunked body whatever the method.
     fn is_needed(&self, name: &HeaderName) -> bool {
         matches!(name.as_str(), "content-length" | "transfer-encoding" | "idempotency-key")
             || self.is_trusted_caller(name)
@@ -127,7 +131,8 @@ pub(super) fn clean_response(headers: &mut HeaderMap) {
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
     }
-    remove_where(headers, |name, headers| is_ours(name) || is_hop_by_hop(name, headers));
+    remove_listed_in_connection(headers, |_| false);
+    remove_where(headers, |name| is_ours(name) || is_hop_by_hop(name));
 }
 
 pub(super) fn ask_for_websocket(headers: &mut HeaderMap) {
@@ -135,18 +140,30 @@ pub(super) fn ask_for_websocket(headers: &mut HeaderMap) {
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-/// Adds [`COMPARED_HOST`]. A service may tell its tenants apart by either of the two headers.
+/// Adds [`COMPARED_HOST`]. A service may tell its tenants apart by any of three headers.
 pub(super) fn add_compared_host(headers: &mut HeaderMap) {
-    let mut names = Vec::new();
-    for value in headers.get(HOST).into_iter().chain(headers.get_all(FORWARDED_HOST)) {
-        let host = Authority::try_from(value.as_bytes()).ok().filter(is_host_and_port);
-        names.extend_from_slice(host.as_ref().map_or(value.as_bytes(), |it| it.host().as_bytes()));
+    let plain = headers.get(HOST).into_iter().chain(headers.get_all(FORWARDED_HOST));
+    let parameters = items(headers, &FORWARDED).flat_map(|hop| hop.split(|&byte| byte == b';'));
+    let mut names = Vec::with_capacity(64);
+    for host in plain.map(HeaderValue::as_bytes).chain(parameters.filter_map(host_parameter)) {
+        names.extend(without_port(host).iter().map(u8::to_ascii_lowercase));
         names.push(b',');
     }
-    names.make_ascii_lowercase();
     if let Ok(names) = names.try_into() {
         headers.insert(COMPARED_HOST, names);
     }
+}
+
+/// The value of a `host=` in `Forwarded`, which may be in quotes.
+fn host_parameter(parameter: &[u8]) -> Option<&[u8]> {
+    let (name, value) = parameter.trim_ascii().split_at_checked("host=".len())?;
+    let unquoted = value.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
+    name.eq_ignore_ascii_case(b"host=").then_some(unquoted.unwrap_or(value))
+}
+
+fn without_port(host: &[u8]) -> &[u8] {
+    let digits = host.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    host[..host.len() - digits].strip_suffix(b":").unwrap_or(host)
 }
 
 /// The host in the request's target outranks the header. HTTP/1.0 may have neither.
@@ -171,30 +188,44 @@ fn is_forwarding(name: &HeaderName) -> bool {
     name == FORWARDED || begins_like(name, "x-forwarded-")
 }
 
-/// CGI and its heirs give `X-User`, `X_User` and `X.User` one name. Both sides are in lower case.
-fn begins_like(name: &HeaderName, prefix: &str) -> bool {
+/// Takes all punctuation for `-`, since servers such as PHP's read `X-User`, `X_User` and `X.User` as one
+/// header. `prefix` must be in lower case.
+pub(super) fn begins_like(name: &HeaderName, prefix: &str) -> bool {
     let fold = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
     name.as_str().bytes().take(prefix.len()).map(fold).eq(prefix.bytes().map(fold))
 }
 
-fn is_hop_by_hop(name: &HeaderName, headers: &HeaderMap) -> bool {
+fn is_hop_by_hop(name: &HeaderName) -> bool {
     let name = name.as_str();
     matches!(name, "connection" | "keep-alive" | "proxy-connection" | "proxy-authenticate")
         || matches!(name, "te" | "transfer-encoding" | "upgrade" | "http2-settings")
-        || lists(headers, &CONNECTION, name)
+}
+
+/// The headers that `Connection` names are hop-by-hop too.
+fn remove_listed_in_connection(headers: &mut HeaderMap, stays: impl Fn(&HeaderName) -> bool) {
+    let listed = items(headers, &CONNECTION).filter_map(|name| str::from_utf8(name).ok());
+    let present = listed.filter(|&name| headers.contains_key(name));
+    let names: Vec<HeaderName> = present.filter_map(|name| name.parse().ok()).collect();
+    for name in names.into_iter().filter(|name| !stays(name)) {
+        headers.remove(name);
+    }
+}
+
+/// What stands between the commas, in every value of a header.
+fn items<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let values = headers.get_all(name).into_iter();
+    values.flat_map(|list| list.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 fn lists(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
-    let items =
-        headers.get_all(name).into_iter().flat_map(|list| list.as_bytes().split(|&it| it == b','));
-    items.map(<[u8]>::trim_ascii).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
+    items(headers, name).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
 }
 
-pub(super) fn remove_where(
-    headers: &mut HeaderMap,
-    goes: impl Fn(&HeaderName, &HeaderMap) -> bool,
-) {
-    let names: Vec<_> = headers.keys().filter(|name| goes(name, headers)).cloned().collect();
+pub(super) fn remove_where(headers: &mut HeaderMap, goes: impl Fn(&HeaderName) -> bool) {
+    let names: Vec<_> = headers.keys().filter(|name| goes(name)).cloned().collect();
     for name in names {
         headers.remove(name);
     }

@@ -46,6 +46,11 @@ class AuthUrl(Case):
         names = ["Host", "X-Forwarded-Host", "X-Forwarded-Method", "X-Original-URI", "Content-Length", "If-Match"]
         self.assertEqual([auth.questions[0][it] for it in names], [host, "shop.test", "POST", "/pay?a=1", None, None])
 
+    def test_a_client_cannot_tell_it_of_another_target(self):
+        names = ["X-Original-URL", "X_Original_URI", "x.original.method", "X-Forwarded-Uri"]
+        self.assert_ran(self.start("--trust-forwarded").post(headers=[(name, "forged") for name in names]))
+        self.assertNotIn("forged", str(self.service.questions[0]))
+
 
 class Forgery(Case):
     def test_no_spelling_of_a_trusted_header_gets_through(self):
@@ -95,3 +100,11 @@ class Gateway(Case):
         proxy.post(headers=[*sent, ("X-Forwarded-Host", "a.test")])
         self.assertEqual((self.runs[0]["X-Forwarded-Proto"], self.runs[0]["X-Forwarded-Host"]), ("https", "a.test"))
         self.assertEqual(proxy.post(headers=[*sent, ("X-Forwarded-Host", "b.test")]).status, 422)
+
+    def test_a_host_that_it_gives_only_in_forwarded_is_compared(self):
+        proxy = self.start(caller=GATEWAY)
+        post = lambda forwarded: proxy.post(headers=[("X-User", "ana"), ("Forwarded", forwarded)])
+        first = post("for=192.0.2.1;host=a.test;proto=https")
+        self.assert_replay(post('for=192.0.2.2; Host="A.test:443"'), first)
+        for other in "for=192.0.2.1;host=b.test;proto=https", 'host=a.test, HOST="b.test:443"':
+            self.assertEqual(post(other).status, 422, other)
