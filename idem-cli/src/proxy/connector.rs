@@ -1,64 +1,43 @@
 //! Opens connections to one address, whatever host a request names.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use hyper::Uri;
 use hyper::http::uri::Scheme;
-use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioIo;
 use openssl::ssl::{SslConnector, SslMethod};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::timeout;
 use tokio_openssl::SslStream;
 use tower_service::Service;
 
 use super::address::Address;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-impl Connection for Box<dyn Stream> {
-    fn connected(&self) -> Connected {
-        Connected::new()
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Connector(std::sync::Arc<Target>);
-
-struct Target {
+pub(super) struct Connector {
     address: Address,
     tls: Option<SslConnector>,
 }
 
 impl Connector {
-    /// `protocol` is what TLS offers, in ALPN's encoding.
-    pub(super) fn new(address: &Address, protocol: &[u8]) -> Result<Self> {
-        let tls = match address {
-            Address::Tcp(scheme, _) if *scheme == Scheme::HTTPS => {
-                let mut tls = SslConnector::builder(SslMethod::tls_client())?;
-                tls.set_alpn_protos(protocol)?;
-                Some(tls.build())
-            }
-            _ => None,
-        };
-        Ok(Self(Target { address: address.clone(), tls }.into()))
+    pub(super) fn new(address: &Address) -> Result<Self> {
+        let is_tls = matches!(address, Address::Tcp(scheme, _) if *scheme == Scheme::HTTPS);
+        let tls = is_tls.then(|| SslConnector::builder(SslMethod::tls_client())).transpose()?;
+        Ok(Self { address: address.clone(), tls: tls.map(|builder| builder.build()) })
     }
-}
 
-impl Target {
-    async fn connect(&self) -> Result<Box<dyn Stream>> {
+    /// `protocol` is what TLS offers, in ALPN's encoding.
+    pub(super) async fn connect(&self, protocol: &[u8]) -> Result<TokioIo<Box<dyn Stream>>> {
         let (scheme, authority) = match &self.address {
             Address::Tcp(scheme, authority) => (scheme.clone(), authority),
             #[cfg(unix)]
             Address::Unix(path) => {
-                return Ok(Box::new(tokio::net::UnixStream::connect(path).await?));
+                return Ok(TokioIo::new(Box::new(tokio::net::UnixStream::connect(path).await?)));
             }
             #[cfg(not(unix))]
             Address::Unix(_) => anyhow::bail!("this system has no Unix sockets"),
@@ -69,26 +48,12 @@ impl Target {
         tcp.set_keepalive(Some(Duration::from_secs(30)));
         let url = Uri::builder().scheme(scheme).authority(authority.clone()).path_and_query("/");
         let stream = tcp.call(url.build()?).await?.into_inner();
-        let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
-        let name = authority.host().trim_matches(['[', ']']);
-        let mut stream = SslStream::new(tls.configure()?.into_ssl(name)?, stream)?;
+        let Some(tls) = &self.tls else { return Ok(TokioIo::new(Box::new(stream))) };
+        let mut session = tls.configure()?.into_ssl(authority.host().trim_matches(['[', ']']))?;
+        session.set_alpn_protos(protocol)?;
+        let mut stream = SslStream::new(session, stream)?;
         let handshake = Pin::new(&mut stream).connect().await;
         handshake.context("TLS failed; to trust a private CA, name its file in SSL_CERT_FILE")?;
-        Ok(Box::new(stream))
-    }
-}
-
-impl Service<Uri> for Connector {
-    type Response = TokioIo<Box<dyn Stream>>;
-    type Error = anyhow::Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response>> + Send>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, _: Uri) -> Self::Future {
-        let Self(target) = self.clone();
-        Box::pin(async move { timeout(CONNECT_TIMEOUT, target.connect()).await?.map(TokioIo::new) })
+        Ok(TokioIo::new(Box::new(stream)))
     }
 }

@@ -12,6 +12,7 @@ mod connector;
 mod options;
 
 mod file;
+mod pool;
 
 mod config;
 mod upstream;

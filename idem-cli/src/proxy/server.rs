@@ -15,6 +15,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::GracefulShutdown;
+use socket2::SockRef;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
@@ -24,8 +25,14 @@ use super::headers::Peer;
 /// must be the first to close them.
 const IDLE: Duration = Duration::from_secs(75);
 
+/// How many connections may wait to be accepted. Past it a client waits a second, and Tokio allows only 128.
+const BACKLOG: i32 = 4096;
+
 pub(super) async fn bind(address: &str) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).await;
+    let listener = TcpListener::bind(address).await.and_then(|listener| {
+        SockRef::from(&listener).listen(BACKLOG)?;
+        Ok(listener)
+    });
     listener.map_err(|error| anyhow!("cannot listen on {address}: {error}; choose another address"))
 }
 
@@ -61,7 +68,7 @@ pub(super) async fn serve<F, B>(
             });
             let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), service);
             let mut connection = pin!(watcher.watch(connection));
-            // hyper's own timer starts only once it knows the protocol.
+            // Closes a connection that never asks anything. hyper's timer starts only once it knows the protocol.
             if timeout(IDLE, &mut connection).await.is_err() && has_asked.load(Relaxed) {
                 let _ = connection.await;
             }

@@ -1,97 +1,85 @@
-//! Sends requests to one server over pooled connections.
+//! Addresses requests to one server, in the version of HTTP that each needs.
 
-use std::error::Error;
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::Result;
 use hyper::body::Incoming;
-use hyper::header::{CONNECTION, CONTENT_TYPE, HOST, UPGRADE};
-use hyper::http::request::Parts;
+use hyper::header::{CONNECTION, CONTENT_TYPE, HOST, HeaderValue, UPGRADE};
 use hyper::http::uri::{Authority, PathAndQuery, Scheme};
 use hyper::{Request, Response, Uri, Version};
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use idem_http::Body;
 
 use super::address::{Address, is_host_and_port};
 use super::body::Passing;
 use super::connector::Connector;
 use super::failure::Failure;
+use super::pool::{Pool, Unanswered};
 
-/// A request that meets a connection just as the server closes it has an unknown outcome. So the proxy
-/// stops using an idle one first: gunicorn waits 2 seconds, and Node and Apache 5.
-const HTTP1_IDLE: Duration = Duration::from_secs(1);
-
-/// The clients send a request again only if hyper hands it back unstarted, with no byte of it written.
 #[derive(Clone)]
 pub(super) struct Upstream {
-    http1: Client<Connector, Body<Passing>>,
-    http2: Client<Connector, Body<Passing>>,
+    pool: Arc<Pool>,
     prefers_http2: bool,
     scheme: Scheme,
-    authority: Authority,
+    /// For a request that names no host.
+    host: HeaderValue,
 }
 
 impl Upstream {
     pub(super) fn new(address: &Address, prefers_http2: bool) -> Result<Self> {
-        let mut builder = Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).timer(TokioTimer::new());
-        let (mut http1, mut http2) = (builder.clone(), builder);
-        let (scheme, authority) = match address {
-            Address::Tcp(scheme, authority) => (scheme.clone(), authority.clone()),
-            Address::Unix(_) => (Scheme::HTTP, Authority::from_static("localhost")),
+        let (scheme, host) = match address {
+            Address::Tcp(scheme, authority) => (scheme.clone(), authority.as_str().parse()?),
+            Address::Unix(_) => (Scheme::HTTP, HeaderValue::from_static("localhost")),
         };
-        Ok(Self {
-            http1: http1
-                .pool_idle_timeout(HTTP1_IDLE)
-                .build(Connector::new(address, b"\x08http/1.1")?),
-            http2: http2.http2_only(true).build(Connector::new(address, b"\x02h2")?),
-            prefers_http2,
-            scheme,
-            authority,
-        })
+        Ok(Self { pool: Pool::new(Connector::new(address)?), prefers_http2, scheme, host })
     }
 
     pub(super) async fn send(
         &self,
-        request: Request<Body<Passing>>,
+        mut request: Request<Body<Passing>>,
     ) -> Result<Response<Incoming>, Failure> {
-        let (mut head, body) = request.into_parts();
-        let is_http2 =
-            is_grpc(&head) || (self.prefers_http2 && !head.headers.contains_key(UPGRADE));
-        let (client, version, host) = if is_http2 {
-            // HTTP/2 has the host in the target.
-            head.headers.remove(CONNECTION);
-            let host = head.headers.remove(HOST).map(|host| {
-                Authority::try_from(host.as_bytes())
-                    .ok()
-                    .filter(is_host_and_port)
-                    .ok_or(Failure::BadHost)
-            });
-            (&self.http2, Version::HTTP_2, host.transpose()?)
+        if is_grpc(&request) || (self.prefers_http2 && !request.headers().contains_key(UPGRADE)) {
+            self.address_for_http2(&mut request).ok_or(Failure::BadHost)?;
         } else {
-            (&self.http1, Version::HTTP_11, None)
-        };
-        let mut target = head.uri.into_parts();
-        target.scheme = Some(self.scheme.clone());
-        target.authority = Some(host.unwrap_or_else(|| self.authority.clone()));
-        target.path_and_query.get_or_insert(PathAndQuery::from_static("/"));
-        (head.uri, head.version) =
-            (Uri::from_parts(target).map_err(|_| Failure::BadHost)?, version);
-
-        client.request(Request::from_parts(head, body)).await.map_err(|error| {
-            // On HTTP/1, hyper cancels only what it has not started. On HTTP/2 that is not certain.
-            let cause = error.source().and_then(|cause| cause.downcast_ref());
-            let is_unsent = error.is_connect() || (!is_http2 && cause.is_some_and(hyper::Error::is_canceled));
-            let error = format!("{:#}", anyhow::Error::new(error));
-            tracing::warn!(server = %self.authority, sent = !is_unsent, error, "a request got no answer");
-            if is_unsent { Failure::NotSent } else { Failure::NotAnswered }
+            self.address_for_http1(&mut request);
+        }
+        self.pool.send(request).await.map_err(|Unanswered { error, may_be_sent }| {
+            let (server, error) = (self.host.to_str().unwrap_or_default(), format!("{error:#}"));
+            tracing::warn!(%server, sent = may_be_sent, error, "a request got no answer");
+            if may_be_sent { Failure::NotAnswered } else { Failure::NotSent }
         })
+    }
+
+    /// The host goes in its header, and the target is only a path.
+    fn address_for_http1<B>(&self, request: &mut Request<B>) {
+        request.headers_mut().entry(HOST).or_insert_with(|| self.host.clone());
+        if request.uri().authority().is_some() {
+            *request.uri_mut() = path(request).into();
+        }
+        *request.version_mut() = Version::HTTP_11;
+    }
+
+    /// The host goes in the target. `None` if it is not fit for that.
+    fn address_for_http2<B>(&self, request: &mut Request<B>) -> Option<()> {
+        request.headers_mut().remove(CONNECTION);
+        let host = request.headers_mut().remove(HOST);
+        let host = host.as_ref().unwrap_or(&self.host).as_bytes();
+        let host = Authority::try_from(host).ok().filter(is_host_and_port)?;
+        let target = Uri::builder().scheme(self.scheme.clone()).authority(host);
+        *request.uri_mut() = target.path_and_query(path(request)).build().ok()?;
+        *request.version_mut() = Version::HTTP_2;
+        Some(())
     }
 }
 
+fn path<B>(request: &Request<B>) -> PathAndQuery {
+    // An empty path also reads as `/`, but would be sent as nothing.
+    let path = request.uri().path_and_query().filter(|path| path.as_str() != "/");
+    path.cloned().unwrap_or(PathAndQuery::from_static("/"))
+}
+
 /// gRPC-Web is not gRPC here, since it works on HTTP/1.
-fn is_grpc(head: &Parts) -> bool {
-    let subtype = || head.headers.get(CONTENT_TYPE)?.as_bytes().strip_prefix(b"application/grpc");
-    head.version == Version::HTTP_2 && subtype().is_some_and(|rest| !rest.starts_with(b"-"))
+fn is_grpc<B>(request: &Request<B>) -> bool {
+    let subtype =
+        || request.headers().get(CONTENT_TYPE)?.as_bytes().strip_prefix(b"application/grpc");
+    request.version() == Version::HTTP_2 && subtype().is_some_and(|rest| !rest.starts_with(b"-"))
 }

@@ -83,6 +83,7 @@ class Handler(BaseHTTPRequestHandler):
         for part in self.parts():
             digest.update(part)
         self.server.runs.append(self.headers)
+        self.server.peers.append(self.client_address)
         if self.headers["Test-Mib"]:
             return self.download()
         if self.headers["Test-Wait"]:
@@ -105,7 +106,7 @@ class Service(ThreadingHTTPServer):
     def __init__(self, address=("127.0.0.1", 0), tls=None):
         super().__init__(address, Handler)
         self.runs, self.questions, self.gate, self.has_part = [], [], threading.Event(), threading.Event()
-        self.has_closed = threading.Event()
+        self.peers, self.has_closed = [], threading.Event()
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -143,12 +144,12 @@ class Reply:
 
 
 class Proxy:
-    def __init__(self, folder, flags, environment):
+    def __init__(self, folder, flags, environment, stderr):
         self.log = Path(folder, f"{uuid.uuid4()}.log")
         with self.log.open("wb") as log:
             command = [os.environ["IDEM"], "proxy", "--listen", "127.0.0.1:0", *flags]
             self.process = subprocess.Popen(
-                command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, stderr=log, bufsize=0
+                command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, stderr=stderr or log, bufsize=0
             )
 
     def announced_port(self):
@@ -202,7 +203,7 @@ class Case(unittest.TestCase):
         self.addCleanup(service.stop)
         return service
 
-    def start(self, *flags, upstream=None, caller=AUTH, store="memory:", config=None, **environment):
+    def start(self, *flags, upstream=None, caller=AUTH, store="memory:", config=None, stderr=None, **environment):
         flags = ["--upstream", upstream or self.upstream, *caller, *flags]
         if store:
             flags += ["--store", store]
@@ -210,7 +211,7 @@ class Case(unittest.TestCase):
             Path(self.folder, "idem.toml").write_bytes(config.encode())
             flags += ["--config", "idem.toml"]
         # A busy disk must not be taken for an outage.
-        proxy = Proxy(self.folder, flags, {"IDEM_DEADLINE": "60s"} | environment)
+        proxy = Proxy(self.folder, flags, {"IDEM_DEADLINE": "60s"} | environment, stderr)
         self.addCleanup(proxy.kill)
         proxy.port = proxy.announced_port()
         return proxy

@@ -1,12 +1,14 @@
 """What passes through, with real clients and servers."""
 
 import hashlib
+import signal
 import ssl
 import subprocess
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from socket import create_connection
 
 import grpc
 import stripe
@@ -24,6 +26,30 @@ class Http(Case):
         for key in "k", None:
             reply = proxy.post(key, path, body).json
             self.assertEqual((reply["path"], reply["sha256"]), (path, hashlib.sha256(body).hexdigest()))
+
+    def test_a_target_that_is_a_whole_url_arrives_as_its_path(self):
+        proxy = self.start()
+        for url, path in ("http://a.test", "/"), ("http://a.test?q", "/?q"), ("http://a.test/b?q", "/b?q"):
+            self.assertEqual((proxy.post(None, url).json["path"], self.runs[-1]["Host"]), (path, "a.test"))
+
+    def test_an_idle_connection_is_used_again_and_then_closed_but_a_busy_one_is_left(self):
+        proxy = self.start(caller=SHARED)
+        download = proxy.send(None, method="GET", mib=2)
+        self.addCleanup(download.close)
+        response = download.getresponse()
+        eventually(lambda: proxy.post(None) and self.service.peers[-1] == self.service.peers[-2])
+        self.assertNotIn(self.service.peers[0], self.service.peers[1:])
+        self.assertTrue(self.service.has_closed.wait(PATIENCE))
+        self.service.gate.set()
+        self.assertEqual(len(response.read()), 2 << 20)
+
+    def test_a_crowd_can_connect_while_the_proxy_is_busy(self):
+        proxy = self.start()
+        proxy.process.send_signal(signal.SIGSTOP)
+        for _ in range(min(500, int(Path("/proc/sys/net/core/somaxconn").read_text()))):
+            self.addCleanup(create_connection(("127.0.0.1", proxy.port), PATIENCE).close)
+        proxy.process.send_signal(signal.SIGCONT)
+        self.assert_ran(proxy.post())
 
     def test_large_bodies_stream_both_ways_in_little_memory(self):
         proxy = self.start()
@@ -110,15 +136,21 @@ class Http(Case):
 class Grpc(Case):
     def setUp(self):
         super().setUp()
+        self.grpc_upstream = f"unix:{self.folder}/grpc.sock"
+        self.server = self.listen()
+        self.proxy = self.start(upstream=self.grpc_upstream, caller=SHARED)
+        self.address = f"127.0.0.1:{self.proxy.port}"
+        self.channel = grpc.insecure_channel(self.address)
+        self.addCleanup(self.channel.close)
+
+    def listen(self):
         methods = {"Pay": grpc.unary_unary_rpc_method_handler(self.pay)}
         methods["Chat"] = grpc.stream_stream_rpc_method_handler(lambda words, _: (word.upper() for word in words))
         server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler("Shop", methods)])
-        upstream = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        server.add_insecure_port(self.grpc_upstream)
         server.start()
         self.addCleanup(lambda: server.stop(0).wait())
-        self.grpc_upstream = upstream
-        self.channel = grpc.insecure_channel(f"127.0.0.1:{self.start(upstream=upstream, caller=SHARED).port}")
-        self.addCleanup(self.channel.close)
+        return server
 
     def pay(self, request, context):
         self.runs.append(request)
@@ -145,6 +177,23 @@ class Grpc(Case):
         head = b"POST /Shop/Chat HTTP/1.1\r\nHost: a\r\nContent-Type: application/grpc\r\nTE: trailers\r\n"
         reply = proxy.raw(head + b"Connection: close\r\nContent-Length: 8\r\n\r\n\0\0\0\0\3one")
         self.assertRegex(reply, b"(?s)^HTTP/1.1 200.*ONE")
+
+    def test_a_service_that_has_restarted_is_reached_again(self):
+        pay = self.channel.unary_unary("/Shop/Pay")
+        pay(b"before", PATIENCE)
+        self.server.stop(0).wait()
+        eventually(lambda: pay.future(b"down", PATIENCE).exception() and "sent=false" in self.proxy.log.read_text())
+        self.listen()
+        self.assertEqual(self.call(b"after"), self.call(b"after"))
+        self.assertEqual(self.runs, [b"before", b"after"])
+
+    def test_a_client_cannot_open_more_connections_to_the_service_by_naming_more_hosts(self):
+        def sockets_after(host):
+            with grpc.insecure_channel(self.address, [("grpc.default_authority", host)]) as channel:
+                channel.unary_unary("/Shop/Pay")(b"", PATIENCE)
+            return Path("/proc/net/unix").read_text().count(self.grpc_upstream.removeprefix("unix:"))
+
+        self.assertEqual(sockets_after("a.test"), sockets_after("b.test"))
 
     def test_a_stream_flows_both_ways_at_once(self):
         heard = []
