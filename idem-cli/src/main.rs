@@ -2,6 +2,7 @@
 
 // Each group imports only from the groups above it.
 mod connect;
+mod duration;
 mod filters;
 mod output;
 mod progress;

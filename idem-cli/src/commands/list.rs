@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use idem_http::admin::State;
 
 use crate::connect::{StoreOptions, judge_secrets};
+use crate::duration;
 use crate::filters::{ScopeOptions, unsearched};
 use crate::output::{Lines, note};
 use crate::progress::Progress;
@@ -32,7 +33,7 @@ pub(super) struct Options {
     #[arg(long, value_parser = states())]
     state: Option<State>,
     /// Only keys that were first used at least this long ago, such as 5m
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "AGE", value_parser = duration::parse)]
     older_than: Option<Duration>,
 }
 

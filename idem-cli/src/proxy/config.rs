@@ -4,6 +4,7 @@ use std::env;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use humantime::format_duration;
 use idem_http::{EngineSettings, LayerSettings};
 use tracing::level_filters::LevelFilter;
 
@@ -87,7 +88,7 @@ fn overrides(options: &Options, store: &StoreOptions) -> Result<Vec<(String, Str
     }
     all.extend(store.url().ok().map(|url| ("store".into(), url.into())));
     all.extend(store.plaintext.then(|| ("plaintext".into(), "true".into())));
-    all.extend(options.lease.map(|lease| ("lease".into(), lease.to_string())));
+    all.extend(options.lease.map(|lease| ("lease".into(), format_duration(lease).to_string())));
     ensure!(
         options.set.iter().all(|(name, _)| name != "secret"),
         "anyone on the machine can read a command line; put the secret in IDEM_SECRET"

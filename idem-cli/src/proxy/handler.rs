@@ -155,7 +155,7 @@ impl Proxy {
         Ok(response.map(Either::Left))
     }
 
-    /// The layer's handler. A failure is an `Err` and not a 502, so that no rule can keep it as a response.
+    /// Sends a request with a key. A failure is an `Err` and not a 502, so that no `keep` rule can store it.
     async fn run(
         self: Arc<Self>,
         mut request: Request<Body<Passing>>,

@@ -29,6 +29,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use hyper_util::server::graceful::GracefulShutdown;
+use idem_http::admin::AdminBuilder;
+use idem_http::{EngineSettings, StartError};
 use tokio::time::{Instant, timeout};
 use tracing::level_filters::LevelFilter;
 
@@ -45,8 +47,7 @@ pub(crate) async fn run(options: Options, store: &StoreOptions, json: bool) -> R
     let is_check = options.check;
     let config = Config::read(options, store)?;
     if is_check {
-        // A memory store stands in, so that the secrets are checked and nothing is opened.
-        config.engine.builder().connect("memory:").await?;
+        check(&config.engine).await?;
         return say("the settings are valid");
     }
     start_logs(config.log_level, json || config.log_json);
@@ -87,8 +88,19 @@ pub(crate) async fn run(options: Options, store: &StoreOptions, json: bool) -> R
     Ok(())
 }
 
+/// Checks the secrets and the kind of store, and opens nothing.
+async fn check(settings: &EngineSettings) -> Result<()> {
+    settings.builder().connect("memory:").await?;
+    // This reads the URL without connecting. Its other errors say only that the store has no SQL.
+    match AdminBuilder::setup_sql(settings.store().unwrap_or_default()) {
+        Err(error @ StartError::UnknownStore) => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
 fn start_logs(level: LevelFilter, as_json: bool) {
     let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false);
-    let logs = logs.with_max_level(level);
+    // It would report a failed write with `eprintln!`, which then panics in the middle of a request.
+    let logs = logs.with_max_level(level).log_internal_errors(false);
     if as_json { logs.json().init() } else { logs.init() }
 }

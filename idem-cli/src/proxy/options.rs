@@ -3,15 +3,16 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use clap::Args;
-use humantime::Duration;
 use hyper::header::HeaderName;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use tracing::level_filters::LevelFilter;
 
 use super::address::{Address, AuthUrl};
+use crate::duration;
 
 const EXAMPLES: &str = "\
 Flags outrank the environment, which outranks the file. The default store is sqlite:idem.db.
@@ -27,7 +28,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     pub(super) own: Own,
     /// How long a dead proxy blocks the keys that it held [default: 60s]
-    #[arg(long, value_name = "DURATION")]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     pub(super) lease: Option<Duration>,
     /// Any setting of the engine or the layer, such as dialect=stripe; can be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
@@ -130,13 +131,13 @@ impl FromStr for Listen {
 }
 
 #[derive(Clone)]
-pub(super) struct Timeout(pub(super) std::time::Duration);
+pub(super) struct Timeout(pub(super) Duration);
 
 impl FromStr for Timeout {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let duration = humantime::parse_duration(text).ok().filter(|it| !it.is_zero());
+        let duration = duration::parse(text).ok().filter(|it| !it.is_zero());
         duration.map(Self).ok_or("write a duration above zero with its unit, such as 500ms or 60s")
     }
 }

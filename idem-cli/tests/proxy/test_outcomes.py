@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 from support import PATIENCE, Case, Reply, UnixService, eventually
@@ -99,8 +100,9 @@ class Outcomes(Case):
         store = {"IDEM_STORE": "sqlite:idem.db", "IDEM_SECRET": Path(self.folder, "idem.db.secret").read_text().strip()}
         record = self.idem("list", "--state", "unknown", "--json", **store).stdout
         self.assertEqual(self.idem("resolve", record.split('"id":"')[1].split('"')[0], "--retry", **store).returncode, 0)
+        self.assert_ran(proxy.settled(status=500), 500)
         self.assert_ran(proxy.settled())
-        self.assertEqual([run["Idem-Takeover"] for run in self.runs], ["false", "true"])
+        self.assertEqual([run["Idem-Takeover"] for run in self.runs], ["false", "true", "true"])
 
     def test_sigterm_finishes_requests_whether_or_not_their_clients_wait(self):
         proxy = self.start(store=None)
@@ -128,3 +130,13 @@ class Outcomes(Case):
         proxy.process.send_signal(signal.SIGTERM)
         self.assertEqual(proxy.process.wait(PATIENCE), 1)
         self.assertIn("(1 left)", proxy.log.read_text())
+
+    def test_a_log_that_cannot_be_written_spoils_neither_a_key_nor_the_drain(self):
+        path = str(self.folder / "late.sock")
+        proxy = self.start(upstream=f"unix:{path}", caller=["--shared-caller"], stderr=subprocess.PIPE)
+        proxy.process.stderr.close()
+        self.assert_code(proxy.post(), 502, "UPSTREAM_UNREACHABLE")
+        self.serve(UnixService(path))
+        self.assert_ran(proxy.post())
+        proxy.process.send_signal(signal.SIGTERM)
+        self.assertEqual(proxy.process.wait(PATIENCE), 0)

@@ -84,6 +84,17 @@ class Starting(Case):
             self.assertIn(f"idem.toml, line {len(text.splitlines())}: ", checked.stderr, mistake)
         self.assertIn("not UTF-8", self.check("lease = '1s'", "utf-16").stderr)
 
+    def test_a_store_of_no_known_kind_fails_the_check(self):
+        stores = {"postgress://db/shop": 1, "idem.db": 1, "memory:": 0, "redis://127.0.0.1:1": 0}
+        for store, status in stores.items():
+            checked = self.check(f'upstream = "{self.upstream}"\nshared_caller = true\nstore = "{store}"')
+            self.assertEqual((checked.returncode, "sqlite:PATH" in checked.stderr), (status, status == 1), store)
+
+    def test_a_duration_that_is_too_long_is_a_wrong_call(self):
+        for flag in "proxy --lease", "proxy --upstream-timeout", "proxy --drain-timeout", "list --older-than":
+            refused = self.idem(*flag.split(), "18446744073709551615s 1000ms")
+            self.assertEqual(refused.returncode, 2, refused.stderr)
+
     def test_an_error_never_quotes_a_secret(self):
         for line in 'secret = "hunter2', 'secret = "hunter2"', 'auth_url = "http://u:hunter2@a.test/"':
             checked = self.check(f'upstream = "{self.upstream}"\nshared_caller = true\n{line}')
