@@ -15,8 +15,17 @@ pub(super) async fn run(store: &StoreOptions, is_json: bool) -> Result<()> {
     ensure!(unreadable == 0, "these secrets do not open {unreadable} of {all}; {GIVE_ALL_SECRETS}");
 
     let kind = admin.location().map_or("", |location| location.kind);
-    let mut text =
-        format!("The {kind} store is reachable, current and durable, and takes writes.\n");
+    // Without this option, the Redis store refuses a server that does not sync each write.
+    let accepts_loss =
+        kind == "redis" && store.url()?.trim().split(['?', '&']).any(|it| it == "accept_loss=true");
+    let mut text = if accepts_loss {
+        format!(
+            "The {kind} store is reachable and current, and takes writes. Its URL has \
+             `accept_loss=true`, so a crash may lose the latest responses.\n"
+        )
+    } else {
+        format!("The {kind} store is reachable, current and durable, and takes writes.\n")
+    };
     text += &match (checked.records, stale) {
         (0, _) => "It is empty, so there was nothing to try the secrets on.".into(),
         (_, 0) => format!("It holds {all}, all readable with the first secret."),
@@ -24,9 +33,11 @@ pub(super) async fn run(store: &StoreOptions, is_json: bool) -> Result<()> {
             "It holds {all}, all readable. `idem reseal` would move {stale} to the first secret."
         ),
     };
-    report(
-        is_json,
-        json!({ "kind": kind, "records": checked.records, "not_under_first_secret": stale }),
-        text,
-    )
+    let json = json!({
+        "kind": kind,
+        "durable": !accepts_loss,
+        "records": checked.records,
+        "not_under_first_secret": stale,
+    });
+    report(is_json, json, text)
 }

@@ -6,4 +6,5 @@ mod changing;
 mod failing;
 mod postgres;
 mod reading;
+mod redis;
 mod support;

@@ -30,7 +30,7 @@ pub(super) struct Access {
     long_response: Arc<Mutex<()>>,
 }
 
-/// A scan that tells states apart.
+/// A scan that leaves out every response but those short enough to mark a spent key.
 pub(super) fn brief(wanted: Wanted, with_journals: bool) -> Scan {
     Scan { longest_response: LONGEST_SPENT, with_journals, ..Scan::of(wanted) }
 }
@@ -117,16 +117,16 @@ impl Access {
         }
     }
 
-    /// After an outage a live owner's lease has lapsed too. So this sees the store take a write, and waits
-    /// until such an owner would have given up a renewal that hangs and sent another.
+    /// A lease also lapses when its owner is alive and the store was away. So this checks that the store
+    /// takes writes, and then waits long enough for such an owner to renew.
     pub(super) async fn let_live_owners_renew(&self) -> Result<(), AdminError> {
         self.store.probe().await?;
         tokio::time::sleep(self.timing.renewal_deadline + self.timing.second_look).await;
         Ok(self.store.probe().await?)
     }
 
-    /// Seals as the servers did this record or, if it shows nothing of that, as they did others. The
-    /// operator's first secret may be mistyped, or too new for them, and they could then never answer the key.
+    /// Picks the secret that the servers sealed this record with, or else other records. The operator's
+    /// first secret may be mistyped or too new for the servers, which could then never answer the key.
     pub(super) async fn servers_sealer(&self, row: &Row) -> Result<Sealer, AdminError> {
         if let Some(sealer) = self.sealer_of(std::slice::from_ref(row))? {
             return Ok(sealer);

@@ -36,7 +36,7 @@ enum Verdict {
 pub(super) async fn copy(source: &Access, target: &Access) -> Result<Copied, AdminError> {
     let (mut pages, mut counts) = (source.pages(vec![whole()]), Copied::default());
     while let Some(page) = pages.next().await? {
-        // They are copied too. A key that the target lacked would run again as if it were new.
+        // Unfinished records are copied too. A key that the target lacked would run again as if it were new.
         for Row { record, .. } in &page.rows {
             counts.running += u64::from(record.is_leased(page.now));
             counts.silent += u64::from(is_silent(record, page.now));
@@ -73,7 +73,7 @@ async fn copy_one(
     for _ in 0..TRIES {
         match target.swap(id, seen, to.clone()).await? {
             Ok(()) => return Ok(Some((id, Verdict::Write))),
-            // The usual case of a repeated copy, which so needs no further read.
+            // The usual case when a copy is repeated. It needs no further read.
             Err(Some(theirs)) if theirs.response().is_some() && theirs == ours.record => {
                 return Ok(Some((id, Verdict::Present)));
             }
@@ -90,7 +90,8 @@ async fn copy_one(
     Ok(Some((id, Verdict::Conflict)))
 }
 
-/// Records carry no version, so this goes by what can only follow what.
+/// Decides whether the source's row (`ours`) is newer than the target's (`theirs`). Records carry no
+/// version, so this goes by changes that cannot be undone: a response, a takeover, a longer journal.
 fn judge(ours: &Row, theirs: &Row, now: Timestamp) -> Verdict {
     let (our, their) = (&ours.record, &theirs.record);
     let write_if = |is_newer| if is_newer { Verdict::Write } else { Verdict::Present };
@@ -106,7 +107,7 @@ fn judge(ours: &Row, theirs: &Row, now: Timestamp) -> Verdict {
 
     let verdict = match (is_taken_over(our), is_taken_over(their)) {
         _ if is_same_request && our.response().is_some() => Verdict::Write,
-        // They have the copy of a run that then freed its key, which has been used again here.
+        // The target has an old copy of a run that freed its key. The source has since used the key again.
         (_, false)
             if theirs.journal.is_empty()
                 && !their.is_given_up()
@@ -130,7 +131,7 @@ fn judge(ours: &Row, theirs: &Row, now: Timestamp) -> Verdict {
     }
 }
 
-/// Grows as one owner goes on.
+/// Orders two copies of one owner's run: the later is the greater.
 fn progress(Row { record, journal, .. }: &Row) -> impl Ord + use<> {
     let lease_until = match record.phase {
         Phase::InFlight { lease_until, .. } => Some(lease_until),

@@ -70,7 +70,7 @@ async fn erase_one(
         }
         let nothing =
             access.servers_sealer(&row).await?.seal(binding(&row, Purpose::Result), &[b""]);
-        // One that was held past its retention for a finisher must not become new at once.
+        // A record that waited for a finisher may be past its retention. Its key must still stay spent.
         let is_overdue = row.record.expires_at <= now;
         let record = Record {
             fingerprint: row.record.fingerprint,

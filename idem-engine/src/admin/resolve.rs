@@ -12,8 +12,8 @@ use crate::journal::{Kind, Note, StepState};
 use crate::run::step_error::MAX_STEPS;
 use crate::seal::{MAX_RESULT_BYTES, Purpose};
 
-/// An append does not change a record's version, so one may slip in just before the swap. The operator's
-/// entries skip more numbers than a run can have taken, and so never replace it.
+/// The old owner may add a journal entry just before the swap, which does not notice that. So the
+/// operator's entries start at a number that no run can have reached, and never overwrite one.
 const NUMBERS_SKIPPED: u32 = 4 * MAX_STEPS as u32;
 
 pub(super) async fn allow_retry(access: &Access, id: RecordId) -> Result<(), AdminError> {

@@ -79,7 +79,15 @@ impl Stats {
 }
 
 pub(super) async fn of_all(access: &Access) -> Result<Stats, AdminError> {
-    count(access, Wanted::All).await
+    let mut stats = count(access, Wanted::All).await?;
+    // The scan left journals out, and so the steps and the finisher.
+    for oldest in stats.oldest.iter_mut().flatten() {
+        if let Some((row, now)) = access.read(oldest.id).await? {
+            let whole = Summary::read(&access.sealer, &row, now);
+            (oldest.steps, oldest.finisher) = (whole.steps, whole.finisher);
+        }
+    }
+    Ok(stats)
 }
 
 pub(super) async fn report_unfinished(access: &Access) -> Result<Counts, AdminError> {
@@ -101,7 +109,7 @@ async fn count(access: &Access, wanted: Wanted) -> Result<Stats, AdminError> {
         for row in page.rows {
             let label = stats.coverage.open_label(access, &row);
             let mut summary = Summary::with_label(&access.sealer, &row, page.now, label);
-            // Only here can a journal change the state.
+            // Its journal may hold a step in doubt, which makes it unknown.
             if !has_journals
                 && summary.state == State::Interrupted
                 && let Some((row, now)) = access.read(row.id).await?

@@ -148,11 +148,6 @@ impl Summary {
             }),
         }
     }
-
-    /// Whether it is a job's, if that is known.
-    pub fn is_job(&self) -> Option<bool> {
-        self.key.as_ref().map(|key| key.method() == JOB_METHOD)
-    }
 }
 
 fn steps_of(journal: &Journal) -> Vec<StepSummary> {

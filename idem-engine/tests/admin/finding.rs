@@ -35,6 +35,15 @@ async fn every_state_is_told_apart_and_counted() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_oldest_unfinished_operation_comes_with_its_steps() {
+    let world = World::new();
+    world.checkout(job("a").at_most_once(), false).await.unwrap_err();
+    let stats = world.admin.stats().await.unwrap();
+    let oldest = stats.oldest_unfinished().unwrap();
+    assert_eq!((oldest.state, oldest.steps.len()), (State::Unknown, 2));
+}
+
+#[tokio::test(start_paused = true)]
 async fn any_filter_will_do_alone() {
     let world = World::new();
     world.run(job("a")).await.unwrap();
