@@ -49,8 +49,8 @@ impl Clients {
         Ok(Arc::new(Self {
             http: reqwest::Client::builder().no_proxy().build()?,
             urls: urls.collect::<Result<_, _>>()?,
-            count: options.clients.into(),
-            seed: options.seed,
+            count: options.load.clients.into(),
+            seed: options.load.seed,
             has_quitters: options.checkouts,
             stopping: AtomicBool::new(false),
             journal,

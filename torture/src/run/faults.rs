@@ -80,10 +80,10 @@ pub(super) async fn inflict(
     database: &Arc<Database>,
     journal: &SharedJournal,
 ) -> Result<()> {
-    let mut rng = StdRng::seed_from_u64(options.seed);
+    let mut rng = StdRng::seed_from_u64(options.load.seed);
     let aims: &[_] = if options.checkouts { &CHECKOUT_AIMS } else { &AIMS };
     let faults = schedule(counts, aims, &mut rng);
-    let gap = options.operations / (faults.len() + 1);
+    let gap = options.load.operations / (faults.len() + 1);
     for (number, (fault, aim)) in (1..).zip(faults) {
         let due = (number * gap).max(journal.lock().answered() + gap / 4);
         let index = rng.random_range(0..servers.len());

@@ -34,12 +34,12 @@ use crate::bank::{self, Connection};
 
 pub(crate) async fn on_sqlite(options: Options) -> Result<ExitCode> {
     // A frozen process may hold SQLite's one write lock, and then nothing else can happen.
-    let counts = Counts { kills: options.kills, freezes: 0, crashes: 0 };
+    let counts = Counts { kills: options.load.kills, freezes: 0, crashes: 0 };
     run(Database::sqlite, options, counts).await
 }
 
 pub(crate) async fn on_postgres(options: PostgresOptions) -> Result<ExitCode> {
-    let kills = options.common.kills;
+    let kills = options.common.load.kills;
     let freezes = options.freezes.unwrap_or(kills.div_ceil(5));
     let crashes = options.crashes.unwrap_or(kills.div_ceil(20));
     run(Database::postgres, options.common, Counts { kills, freezes, crashes }).await
@@ -50,8 +50,8 @@ pub(crate) async fn on_redis(options: RedisOptions) -> Result<ExitCode> {
     ensure!(!common.checkouts, "--checkouts saves in a transaction; use it on sqlite or postgres");
     common.no_save = true;
     // The ledger is in SQLite, so no server is frozen.
-    let crashes = crashes.unwrap_or(common.kills.div_ceil(20));
-    let counts = Counts { kills: common.kills, freezes: 0, crashes };
+    let crashes = crashes.unwrap_or(common.load.kills.div_ceil(20));
+    let counts = Counts { kills: common.load.kills, freezes: 0, crashes };
     run(|| Database::redis(lose_log), common, counts).await
 }
 
@@ -65,11 +65,11 @@ async fn run(
     let work = async {
         let database = Arc::new(create()?);
         println!("folder: {}", database.folder().display());
-        println!("seed: {}", options.seed);
+        println!("seed: {}", options.load.seed);
         torture(&database, &options, counts, &journal).await
     };
     let last_failure = || journal.lock().last_failure.clone();
-    let outcome = unless_stopped(options.time_limit, last_failure, work).await;
+    let outcome = unless_stopped(options.load.time_limit, last_failure, work).await;
 
     print_figures(journal.lock().figures());
     if options.checkouts {
@@ -117,7 +117,7 @@ async fn torture(
     let clients = Clients::new(&addresses, options, journal.clone())?;
     let faults = async {
         faults::inflict(counts, options, &mut servers, database, journal).await?;
-        until(|| journal.lock().started >= options.operations).await;
+        until(|| journal.lock().started >= options.load.operations).await;
         clients.start_no_more();
         Ok(())
     };

@@ -5,14 +5,30 @@ use std::time::Duration;
 
 use clap::value_parser;
 
+/// What every kind of run is told.
 #[derive(clap::Args)]
-pub(crate) struct Options {
-    /// The fewest transfers or checkouts to make. Clients carry on until the last fault is over.
+pub(super) struct Load {
+    /// The fewest keys to send. Clients carry on until the last fault is over.
     #[arg(long, default_value_t = 10_000)]
     pub(super) operations: usize,
-    /// How many times a server gets SIGKILL.
+    /// How many times a server or a proxy gets SIGKILL.
     #[arg(long, default_value_t = 40)]
     pub(super) kills: usize,
+    /// How many keys are under way at once.
+    #[arg(long, default_value_t = 96, value_parser = value_parser!(u16).range(1..))]
+    pub(super) clients: u16,
+    /// Decides the faults and any transfers, but not how processes interleave.
+    #[arg(long, default_value_t = rand::random::<u32>().into(), hide_default_value = true)]
+    pub(super) seed: u64,
+    /// Give up after this long.
+    #[arg(long, default_value = "30m", value_parser = humantime::parse_duration)]
+    pub(super) time_limit: Duration,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    pub(super) load: Load,
     /// Leave out the save in the handler's transaction. The run then finds duplicates.
     #[arg(long, conflicts_with = "checkouts")]
     pub(super) no_save: bool,
@@ -25,15 +41,6 @@ pub(crate) struct Options {
     /// How many servers share the database.
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(2..=16))]
     pub(super) servers: u8,
-    /// How many transfers are under way at once.
-    #[arg(long, default_value_t = 96, value_parser = value_parser!(u16).range(1..))]
-    pub(super) clients: u16,
-    /// Decides the transfers and the faults, but not how processes interleave.
-    #[arg(long, default_value_t = rand::random::<u32>().into(), hide_default_value = true)]
-    pub(super) seed: u64,
-    /// Give up after this long.
-    #[arg(long, default_value = "30m", value_parser = humantime::parse_duration)]
-    pub(super) time_limit: Duration,
 }
 
 #[derive(clap::Args)]
@@ -68,21 +75,8 @@ pub(crate) struct ProxyOptions {
     /// The `idem` command [default: the one beside this program]
     #[arg(long)]
     pub(super) idem: Option<PathBuf>,
-    /// The fewest keys to send. Clients carry on until the last kill is over.
-    #[arg(long, default_value_t = 10_000)]
-    pub(super) operations: usize,
-    /// How many times a proxy gets SIGKILL.
-    #[arg(long, default_value_t = 40)]
-    pub(super) kills: usize,
-    /// How many keys are under way at once.
-    #[arg(long, default_value_t = 96, value_parser = value_parser!(u16).range(1..))]
-    pub(super) clients: u16,
-    /// Decides which proxies are killed.
-    #[arg(long, default_value_t = rand::random::<u32>().into(), hide_default_value = true)]
-    pub(super) seed: u64,
-    /// Give up after this long.
-    #[arg(long, default_value = "30m", value_parser = humantime::parse_duration)]
-    pub(super) time_limit: Duration,
+    #[command(flatten)]
+    pub(super) load: Load,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -25,7 +25,8 @@ const PROXIES: usize = 3;
 pub(crate) async fn on_proxies(options: ProxyOptions) -> Result<ExitCode> {
     let tally = SharedTally::default();
     let last_failure = || tally.lock().last_failure.clone();
-    let outcome = unless_stopped(options.time_limit, last_failure, torture(&options, &tally)).await;
+    let outcome =
+        unless_stopped(options.load.time_limit, last_failure, torture(&options, &tally)).await;
     let tally = tally.lock();
     print_figures(tally.figures());
     outcome?;
@@ -41,17 +42,17 @@ async fn torture(options: &ProxyOptions, tally: &SharedTally) -> Result<()> {
         ProxyStore::Redis => Some(Database::redis(false)?),
     };
     database.iter().for_each(|database| println!("folder: {}", database.folder().display()));
-    println!("seed: {}", options.seed);
+    println!("seed: {}", options.load.seed);
     let store = database.as_ref().map_or("memory:", Database::url);
     let launch = Launch::new(options.idem.clone(), store, upstream::start(tally.clone()).await?)?;
     let mut proxies = try_join_all((0..PROXIES).map(|_| launch.start())).await?;
     tally.lock().addresses = proxies.iter().map(|proxy| Some(proxy.address)).collect();
 
-    let clients = Clients::new(options.clients.into(), tally.clone())?;
+    let clients = Clients::new(options.load.clients.into(), tally.clone())?;
     let faults = async {
-        let mut rng = StdRng::seed_from_u64(options.seed);
-        let gap = options.operations / (options.kills + 1);
-        for kill in 0..options.kills {
+        let mut rng = StdRng::seed_from_u64(options.load.seed);
+        let gap = options.load.operations / (options.load.kills + 1);
+        for kill in 0..options.load.kills {
             let due = ((kill + 1) * gap).max(tally.lock().told.len() + gap / 4);
             until(|| tally.lock().told.len() >= due).await;
             let (index, is_aimed) = (rng.random_range(0..PROXIES), kill % 2 == 0);
@@ -65,7 +66,7 @@ async fn torture(options: &ProxyOptions, tally: &SharedTally) -> Result<()> {
             proxies[index] = launch.start().await?;
             tally.lock().addresses[index] = Some(proxies[index].address);
         }
-        until(|| tally.lock().started >= options.operations).await;
+        until(|| tally.lock().started >= options.load.operations).await;
         clients.start_no_more();
         Ok(())
     };
