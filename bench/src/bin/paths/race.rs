@@ -13,13 +13,25 @@ pub(crate) async fn race(
     baseline_name: &str,
     mut baseline: impl AsyncFnMut() -> Result<()>,
 ) -> Result<()> {
+    let ours = async || micros_per_call(&mut idem).await;
+    in_turns(ROUNDS, path, ours, baseline_name, async || micros_per_call(&mut baseline).await).await
+}
+
+/// For things that time themselves, and give microseconds.
+pub(crate) async fn in_turns(
+    rounds: usize,
+    path: &str,
+    mut idem: impl AsyncFnMut() -> Result<f64>,
+    baseline_name: &str,
+    mut baseline: impl AsyncFnMut() -> Result<f64>,
+) -> Result<()> {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        theirs.push(micros_per_call(&mut baseline).await?);
-        ours.push(micros_per_call(&mut idem).await?);
+    for _ in 0..rounds {
+        theirs.push(baseline().await?);
+        ours.push(idem().await?);
     }
     let [ours, theirs] =
-        [ours, theirs].map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
+        [ours, theirs].map(|mut times| *times.select_nth_unstable_by(rounds / 2, f64::total_cmp).1);
     let digits = if theirs < 50.0 { 2 } else { 0 };
     let (added, ratio) = (ours - theirs, ours / theirs);
     println!(

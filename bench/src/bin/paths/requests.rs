@@ -18,13 +18,18 @@ use tokio::task::yield_now;
 
 use crate::race::race;
 
-const BARE: &str = "bare axum";
+pub(crate) const BARE: &str = "bare axum";
 
-async fn new_layer() -> Result<IdempotencyLayer> {
+pub(crate) async fn new_layer() -> Result<IdempotencyLayer> {
     Ok(layer(engine().connect("memory:?capacity=8GiB").await?))
 }
 
-async fn send(app: &Router, key: Option<&str>, body: impl Into<Bytes>, replay: bool) -> Result<()> {
+pub(crate) async fn send(
+    app: &Router,
+    key: Option<&str>,
+    body: impl Into<Bytes>,
+    replay: bool,
+) -> Result<()> {
     expect(post(app, key, body.into()).await?, replay).await
 }
 
