@@ -17,16 +17,18 @@ use tokio::net::TcpListener;
 
 static RUNS: AtomicU64 = AtomicU64::new(0);
 
-#[derive(Deserialize, Serialize)]
-struct NewPayment {
-    amount: u64,
+/// The request's body.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct NewPayment {
+    amount: i64,
     currency: String,
     customer: String,
     description: String,
 }
 
-#[derive(Serialize)]
-struct Payment {
+/// The response's body.
+#[derive(Debug, Serialize)]
+pub struct Payment {
     /// Differs on every run, which tells a replay from a second run.
     id: u64,
     status: &'static str,
@@ -34,7 +36,21 @@ struct Payment {
     details: NewPayment,
 }
 
-/// The only argument: `memory:`, `sqlite:PATH` or `postgres://…`.
+impl NewPayment {
+    /// The handler's work, which is only to count a run.
+    pub fn capture(self) -> Payment {
+        Payment { id: RUNS.fetch_add(1, Ordering::Relaxed) + 1, status: "captured", details: self }
+    }
+}
+
+impl Payment {
+    /// Its `amount`, `currency` and `customer`, for the table `payments`.
+    pub fn columns(&self) -> (i64, &str, &str) {
+        (self.details.amount, &self.details.currency, &self.details.customer)
+    }
+}
+
+/// The first argument: `memory:`, `sqlite:PATH`, `postgres://…` or `redis://…`.
 ///
 /// # Errors
 ///
@@ -43,6 +59,12 @@ pub fn store_url() -> io::Result<String> {
     std::env::args()
         .nth(1)
         .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "usage: SERVER <store-url>"))
+}
+
+/// Whether the second argument asks for a handler that inserts each payment into the store's
+/// database, and saves its response in the same transaction.
+pub fn saves_in_transaction() -> bool {
+    std::env::args().nth(2).is_some_and(|way| way == "in-transaction")
 }
 
 /// `POST /payments`, which counts a run and answers 201.
@@ -68,7 +90,5 @@ pub async fn serve(app: Router) -> io::Result<()> {
 }
 
 async fn create_payment(Json(details): Json<NewPayment>) -> (StatusCode, Json<Payment>) {
-    let payment =
-        Payment { id: RUNS.fetch_add(1, Ordering::Relaxed) + 1, status: "captured", details };
-    (StatusCode::CREATED, Json(payment))
+    (StatusCode::CREATED, Json(details.capture()))
 }
