@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from html import escape
 
 from .results import Result
+from .servers import IDEM
 
 WIDTH, MARGIN, TOP, ROW_HEIGHT, BAR_HEIGHT = 840, 20, 72, 30, 18
-BARS_LEFT, BARS_WIDTH = 330, 330
+BARS_LEFT, BARS_WIDTH = 350, 320
 # The chart brings its own background, as a page's theme need not be the system's.
 STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }
@@ -29,9 +30,9 @@ TITLE = "idem's requests per second, as a multiple of the fastest peer's"
 
 def render(results: Sequence[Result]) -> str:
     bars = [
-        (result.row.name, result.ratio, result.best_peer.name)
+        (result.row.name, lead, result.best_peer.name)
         for result in results
-        if result.ratio is not None and result.best_peer is not None
+        if (lead := result.lead(IDEM)) is not None and result.best_peer is not None
     ]
     scale = BARS_WIDTH / max(1.0, *(ratio for _, ratio, _ in bars))
     bottom, parity = TOP + ROW_HEIGHT * len(bars), BARS_LEFT + scale

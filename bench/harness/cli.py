@@ -2,20 +2,13 @@
 
 import signal
 import sys
-from contextlib import ExitStack
 
-from . import batches, chart, contests, machine, page, scale, steady, steps, table
+from . import batches, chart, contests, machine, page, peers, scale, steady, steps, table
 from .errors import BenchError
-from .measure import Figures, measure
 from .options import Options, parse
-from .results import Result, summarise
-from .rows import ROWS, Row, Setup
-from .servers import DELAY_PROXY, ROOT, Server, entrants
-from .stores import Stores
-
-PAGE = ROOT / "docs" / "benchmarks.md"
-
-Plan = dict[Row, list[Server]]
+from .results import Result
+from .rows import Setup, Table
+from .servers import BARE, DELAY_PROXY
 
 
 def main() -> int:
@@ -51,39 +44,26 @@ def _benchmark(options: Options) -> None:
 
 
 def _beside_peers(options: Options) -> None:
+    plan, further = peers.plan(options), contests.plan(options)
+    tables = {row.table for row in plan} | {row.table for row in further}
+    if not tables:
+        raise BenchError("--table, --only and --servers leave nothing to run")
     if options.write:
         # Better to learn of a missing marker before the runs than after.
-        page.around_results(PAGE)
-    plan, further = _plan(options), contests.plan(options)
-    if not plan and not further:
-        raise BenchError("--only and --servers leave nothing to run")
+        for each in tables:
+            page.around(each)
     _prepare_programs(plan, further, build=options.build)
     if plan:
         _run_rows(plan, options)
-    if further:
-        contests.run(further, options)
+    for each in Table:
+        if chosen := {row: rivals for row, rivals in further.items() if row.table is each}:
+            text = contests.run(chosen, options)
+            print(text, end="\n\n", flush=True)
+            if options.write:
+                page.replace(each, f"{text}\n\n{_contest_caption(options)}")
 
 
-def _run_rows(plan: Plan, options: Options) -> None:
-    with ExitStack() as cleanup:
-        stores = Stores(options.directory, cleanup)
-        results = [_run_row(row, servers, stores, options) for row, servers in plan.items()]
-    print(table.render(results))
-    if options.write:
-        _publish(results, options)
-
-
-def _plan(options: Options) -> Plan:
-    rows = [row for row in ROWS if not options.only or options.only.search(row.name)]
-    plan: Plan = {}
-    for row in rows:
-        for server in entrants(row):
-            if not options.servers or options.servers.fullmatch(server.name):
-                plan.setdefault(row, []).append(server)
-    return plan
-
-
-def _prepare_programs(plan: Plan, further: contests.Plan, *, build: bool) -> None:
+def _prepare_programs(plan: peers.Plan, further: contests.Plan, *, build: bool) -> None:
     programs = [server.program for servers in plan.values() for server in servers]
     programs += [DELAY_PROXY for row in plan if row.setup is Setup.NETWORK_DELAY]
     for rivals in further.values():
@@ -92,35 +72,30 @@ def _prepare_programs(plan: Plan, further: contests.Plan, *, build: bool) -> Non
         program.prepare(build=build)
 
 
-def _run_row(row: Row, servers: list[Server], stores: Stores, options: Options) -> Result:
-    runs: dict[Server, list[Figures]] = {server: [] for server in servers}
-    for round_number in range(options.rounds):
-        # Taking turns at going first spreads any drift of the machine over all servers.
-        first = round_number % len(servers)
-        for server in servers[first:] + servers[:first]:
-            try:
-                with stores.fresh(row, server) as store:
-                    figures = measure(row, server, store, options.seconds)
-            except BenchError as error:
-                raise BenchError(f"{server.name} on {row.name}: {error}") from error
-            runs[server].append(figures)
-            _show_progress(row, server, figures)
-    return summarise(row, runs)
+def _run_rows(plan: peers.Plan, options: Options) -> None:
+    results: list[Result] = []
+    try:
+        # The rows before one that fails are still shown.
+        results.extend(peers.run(plan, options))
+    finally:
+        print(table.render(results), end="\n\n", flush=True)
+    if options.write:
+        page.replace(Table.PEERS, f"{table.render(results)}\n\n{_caption(results, options)}")
+        page.PAGE.with_suffix(".svg").write_text(chart.render(results), encoding="utf-8")
 
 
-def _show_progress(row: Row, server: Server, figures: Figures) -> None:
-    line = f"{row.name:<42} {server.name:<10} {figures.per_second:>9,.0f} req/s"
-    line += f"  p99 {figures.p99_millis:>7.2f} ms"
-    if figures.database_micros is not None:
-        line += f"  DB CPU {figures.database_micros:>6.1f} µs"
-    print(line, file=sys.stderr)
-
-
-def _publish(results: list[Result], options: Options) -> None:
-    caption = (
-        f"Medians of {options.rounds} runs of {options.seconds} s on "
-        f"{machine.describe(options.directory)}. "
-        "The load generator, the server and the database share those cores."
+def _caption(results: list[Result], options: Options) -> str:
+    bare = next(result.medians[BARE] for result in results if BARE in result.medians)
+    return (
+        f"{_medians(options)} on {machine.describe(options.directory)}. "
+        "The load generator, the server and the database share those cores. "
+        f"Bare axum serves {bare.per_second:,.0f} requests a second at 64 connections."
     )
-    page.replace_results(PAGE, f"{table.render(results)}\n\n{caption}")
-    PAGE.with_suffix(".svg").write_text(chart.render(results), encoding="utf-8")
+
+
+def _contest_caption(options: Options) -> str:
+    return f"{_medians(options)}. A ratio is the median of the rounds' ratios, with their range."
+
+
+def _medians(options: Options) -> str:
+    return f"Medians of {options.rounds} runs of {options.seconds} s"

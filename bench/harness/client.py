@@ -3,14 +3,32 @@
 import json
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 
 from .errors import BenchError
 from .processes import PATIENCE_SECONDS
 
-PATH = "/payments"
-HEADERS = {"Authorization": "Bearer bench", "Content-Type": "application/json"}
+
+@dataclass(frozen=True)
+class Api:
+    """How a server is spoken to."""
+
+    path: str = "/payments"
+    token: str = "bench"
+    runs_path: str = "/runs"
+    run_field: str = "id"
+    """The field of an answer that says which run of the handler made it."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+
+
+PAYMENTS = Api()
+SANDBOX = Api("/v1/sandbox/payments", "demo_bench", "/v1/sandbox/payments", "run")
+
 # About 250 bytes. The answer repeats most of it and is as long.
 BODY = json.dumps(
     {
@@ -25,24 +43,25 @@ BODY = json.dumps(
 )
 
 
-def pay(address: str, keys: Iterable[str], path: str = PATH) -> list[int]:
+def pay(address: str, keys: Iterable[str], api: Api = PAYMENTS) -> list[int]:
     """Posts once per key, and gives the number of the handler's run that made each answer."""
     runs = []
     with closing(HTTPConnection(address, timeout=PATIENCE_SECONDS)) as connection:
         for key in keys:
-            headers = {**HEADERS, "Idempotency-Key": key}
-            answer = _exchange(connection, "POST", path, BODY, headers, HTTPStatus.CREATED)
-            runs.append(int(json.loads(answer)["id"]))
+            headers = {**api.headers, "Idempotency-Key": key}
+            answer = _exchange(connection, "POST", api.path, BODY, headers, HTTPStatus.CREATED)
+            runs.append(int(json.loads(answer)[api.run_field]))
     return runs
 
 
-def handler_runs(address: str) -> int:
-    return count(address, "/runs")
+def handler_runs(address: str, api: Api = PAYMENTS) -> int:
+    return count(address, api.runs_path, api)
 
 
-def count(address: str, path: str) -> int:
+def count(address: str, path: str, api: Api = PAYMENTS) -> int:
     with closing(HTTPConnection(address, timeout=PATIENCE_SECONDS)) as connection:
-        return int(_exchange(connection, "GET", path, None, {}, HTTPStatus.OK))
+        answer = json.loads(_exchange(connection, "GET", path, None, api.headers, HTTPStatus.OK))
+    return int(answer["runs"] if isinstance(answer, dict) else answer)
 
 
 def _exchange(

@@ -13,10 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import BenchError
-from .servers import COMMAND
+from .processes import Command
+from .servers import COMMAND, SECRET
 
-# As in bench/src/lib.rs.
-SECRET = "5a" * 32
 POLL_SECONDS = 0.002
 
 
@@ -27,13 +26,15 @@ class Finished:
     peak_bytes: int
 
 
-def run(url: str, *arguments: str, stop: threading.Event | None = None) -> Finished:
+def run(
+    url: str, *arguments: str, secrets: str = SECRET, stop: threading.Event | None = None
+) -> Finished:
     """Setting `stop` ends the command early."""
     stop = stop or threading.Event()
-    environment = {**os.environ, "IDEM_STORE": url, "IDEM_SECRET": SECRET}
+    environment = {**os.environ, "IDEM_STORE": url, "IDEM_SECRET": secrets}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start, peak = time.monotonic(), 0
-        command = [COMMAND.path, *arguments]
+        command: Command = [COMMAND.path, *arguments]
         with subprocess.Popen(command, env=environment, stdout=output, stderr=errors) as process:
             while process.poll() is None:
                 peak = max(peak, _peak_bytes(process.pid))

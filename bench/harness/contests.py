@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from statistics import median
 
 from . import client, load, redis
-from .errors import BenchError
-from .measure import WARM_UP_SECONDS, check_remembered, check_runs, seed
+from .errors import blaming
+from .measure import WARM_UP_SECONDS, check_remembered, check_runs, keys_sent, seed
 from .options import Options
 from .rivals import IDEM_PROXY, IDEMPOTENT_PROXY, NGINX, ON_REDIS, Rival
-from .rounds import interleave, print_table, ratio
+from .rounds import interleave, markdown, ratio
 from .rows import CONTESTS, Contest, Keys
 from .servers import IDEM
 
@@ -38,14 +38,11 @@ class _Entrant:
 
     def check(self) -> None:
         handler = [self._running.handler]
-        if self._seeded:
-            check_runs(handler, keys=len(self._seeded), unanswered=0)
-        else:
-            keys = sum(traffic.answered for traffic in self._loads)
-            check_runs(handler, keys=keys, unanswered=len(self._loads) * self._row.connections)
+        keys, unanswered = keys_sent(self._seeded, self._loads, self._row.connections)
+        check_runs(handler, keys=keys, unanswered=unanswered)
         if self._rival.remembers and self._row.keys is not Keys.NONE:
             repeated = self._seeded[:8] or self._loads[-1].early_keys
-            check_remembered([self._running.address], repeated, handler, self._running.path)
+            check_remembered([self._running.address], repeated, handler, self._running.api)
 
     def record_bytes(self) -> float:
         assert self._redis is not None
@@ -54,30 +51,29 @@ class _Entrant:
 
     def _send(self, seconds: int) -> load.Traffic:
         row, running = self._row, self._running
-        try:
+        with blaming(self._rival.name, row.name):
             traffic = load.send(
                 [running.address],
                 row.connections,
                 seconds,
                 self._seeded,
-                path=running.path,
+                api=running.api,
                 keyed=row.keys is not Keys.NONE,
             )
-        except BenchError as error:
-            raise BenchError(f"{self._rival.name} on {row.name}: {error}") from error
         self._loads.append(traffic)
         return traffic
 
 
 def plan(options: Options) -> Plan:
-    def wanted(rival: Rival) -> bool:
-        return not options.servers or bool(options.servers.fullmatch(rival.name))
+    return {
+        row: rivals
+        for row in filter(options.wants_row, CONTESTS)
+        if (rivals := [rival for rival in _rivals(row) if options.wants_server(rival.name)])
+    }
 
-    rows = [row for row in CONTESTS if not options.only or options.only.search(row.name)]
-    return {row: rivals for row in rows if (rivals := list(filter(wanted, _rivals(row))))}
 
-
-def run(chosen: Plan, options: Options) -> None:
+def run(chosen: Plan, options: Options) -> str:
+    """Gives the table."""
     lines, sizes = [], []
     for row, rivals in chosen.items():
         with ExitStack() as cleanup:
@@ -85,16 +81,16 @@ def run(chosen: Plan, options: Options) -> None:
             turns = {f"{row.name}: {name}": it.rate for name, it in entrants.items()}
             rates = dict(zip(entrants, interleave(turns, options.rounds).values(), strict=True))
             for name, entrant in entrants.items():
-                try:
+                with blaming(name, row.name):
                     entrant.check()
-                except BenchError as error:
-                    raise BenchError(f"{name} on {row.name}: {error}") from error
                 if row.is_sized:
                     sizes.append([name, f"{entrant.record_bytes():,.0f}"])
         lines.append(_cells(row, rates))
-    print_table(["row", "best peer", "peer req/s", "idem req/s", "ratio", "target", "met"], lines)
+    header = ["row", "best peer", "peer req/s", "idem req/s", "ratio", "target", "met"]
+    tables = [markdown(header, lines)]
     if sizes:
-        print_table(["server", "bytes of Redis's memory a record"], sizes)
+        tables.append(markdown(["server", "bytes of Redis's memory a record"], sizes))
+    return "\n\n".join(tables)
 
 
 def _rivals(row: Contest) -> Sequence[Rival]:

@@ -29,7 +29,7 @@ def send(
     seconds: int,
     replay: Sequence[str],
     *,
-    path: str = client.PATH,
+    api: client.Api = client.PAYMENTS,
     keyed: bool = True,
 ) -> Traffic:
     """Spreads `connections` over the servers. Keys are drawn from `replay`, or new if it is empty."""
@@ -45,9 +45,9 @@ def send(
         f"--duration={seconds}s",
         f"--timeout={PATIENCE_SECONDS}s",
         f"--script={SCRIPT}",
-        *(f"--header={name}: {value}" for name, value in client.HEADERS.items()),
+        *(f"--header={name}: {value}" for name, value in api.headers.items()),
     )
-    wrk, url = tool("wrk", package="wrk"), f"http://{addresses[0]}{path}"
+    wrk, url = tool("wrk", package="wrk"), f"http://{addresses[0]}{api.path}"
     output = output_of(["env", *variables, wrk, *options, url, "--", *replay])
     report = json.loads(output.splitlines()[-1])
     if report["refused"] or report["broken"] or not report["answered"]:

@@ -1,22 +1,23 @@
 """The generated parts of the benchmarks page."""
 
-from pathlib import Path
-
 from .errors import BenchError
+from .rows import Table
+from .servers import ROOT
 
-START, END = "<!-- results -->", "<!-- /results -->"
-
-
-def around_results(page: Path) -> tuple[str, str]:
-    """The page's text before and after its results, markers included."""
-    text = page.read_text(encoding="utf-8") if page.exists() else ""
-    before, _, rest = text.partition(START)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise BenchError(f"{page} needs the markers {START} and {END}, in that order")
-    return before + START, END + after
+PAGE = ROOT / "docs" / "benchmarks.md"
 
 
-def replace_results(page: Path, results: str) -> None:
-    before, after = around_results(page)
-    page.write_text(f"{before}\n\n{results}\n\n{after}", encoding="utf-8")
+def around(table: Table) -> tuple[str, str]:
+    """The page's text before and after the table, markers included."""
+    start, end = f"<!-- {table.value} -->", f"<!-- /{table.value} -->"
+    text = PAGE.read_text(encoding="utf-8") if PAGE.exists() else ""
+    before, _, rest = text.partition(start)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise BenchError(f"{PAGE} needs the markers {start} and {end}, in that order")
+    return before + start, end + after
+
+
+def replace(table: Table, text: str) -> None:
+    before, after = around(table)
+    PAGE.write_text(f"{before}\n\n{text}\n\n{after}", encoding="utf-8")

@@ -1,6 +1,7 @@
 """A throwaway Postgres cluster, and PgBouncer in front of it."""
 
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 from .processes import LOOPBACK, daemon, free_port, output_of, tool
 
 ROLE = "postgres"
-DATABASE = "bench"
+FIRST_DATABASE = "postgres"
 LOG_FILES = 32
 # Neither Postgres nor PgBouncer will run as root.
 SYSTEM_USER = "postgres" if os.geteuid() == 0 else None
@@ -33,37 +34,47 @@ SETTINGS = {
 
 
 @dataclass(frozen=True)
+class Database:
+    port: int
+    name: str
+
+    def url(self, address: str) -> str:
+        return f"postgres://{ROLE}@{address}/{self.name}"
+
+    def size(self) -> int:
+        return int(self.execute("SELECT pg_database_size(current_database())"))
+
+    def execute(self, *statements: str) -> str:
+        psql = _client("psql", self.port, self.name)
+        options = ("--no-psqlrc", "--set=ON_ERROR_STOP=1", "-At")
+        return output_of([*psql, *options, *(f"--command={each}" for each in statements)])
+
+
+@dataclass(frozen=True)
 class Cluster:
     pid: int
     port: int
     directory: Path
 
-    def create_database(self, *, commit_delay_micros: int) -> None:
+    @contextmanager
+    def database(self, *, commit_delay_micros: int) -> Iterator[Database]:
+        name = f"bench_{secrets.token_hex(8)}"
         self._execute(
-            f"CREATE DATABASE {DATABASE}",
-            f"ALTER DATABASE {DATABASE} SET commit_delay = {commit_delay_micros}",
-            f"ALTER DATABASE {DATABASE} SET commit_siblings = 0",
+            f"CREATE DATABASE {name}",
+            f"ALTER DATABASE {name} SET commit_delay = {commit_delay_micros}",
+            f"ALTER DATABASE {name} SET commit_siblings = 0",
             "CHECKPOINT",
         )
+        yield Database(self.port, name)
+        self._execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     def make_log_files(self) -> None:
         """A server that has run for a while reuses its log files. A new one stalls to create each."""
         write_and_switch = "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()"
         self._execute(*[write_and_switch] * LOG_FILES, "CHECKPOINT")
 
-    def drop_database(self) -> None:
-        self._execute(f"DROP DATABASE {DATABASE} WITH (FORCE)")
-
-    def database_bytes(self) -> int:
-        return int(self._execute(f"SELECT pg_database_size('{DATABASE}')"))
-
-    def _execute(self, *statements: str) -> str:
-        psql = [*_client("psql", self.port), "--no-psqlrc", "--set=ON_ERROR_STOP=1", "-At"]
-        return output_of([*psql, *(f"--command={statement}" for statement in statements)])
-
-
-def url(address: str) -> str:
-    return f"postgres://{ROLE}@{address}/{DATABASE}"
+    def _execute(self, *statements: str) -> None:
+        Database(self.port, FIRST_DATABASE).execute(*statements)
 
 
 def version() -> str:
@@ -124,8 +135,8 @@ def _program(name: str) -> str:
     return tool(name, package="postgresql", also_in=newest_first)
 
 
-def _client(name: str, port: int) -> list[str]:
-    where = (f"--host={LOOPBACK}", f"--port={port}", f"--username={ROLE}", "--dbname=postgres")
+def _client(name: str, port: int, database: str = FIRST_DATABASE) -> list[str]:
+    where = (f"--host={LOOPBACK}", f"--port={port}", f"--username={ROLE}", f"--dbname={database}")
     return [_program(name), *where]
 
 

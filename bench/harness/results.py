@@ -6,7 +6,7 @@ from statistics import median
 
 from .measure import Figures
 from .rows import Row
-from .servers import IDEM, PEERS, Server
+from .servers import IDEM, PEERS, WHOLES, Server
 
 
 @dataclass(frozen=True)
@@ -19,24 +19,19 @@ class Result:
         peers = [peer for peer in PEERS if peer in self.medians]
         return max(peers, key=lambda peer: self.medians[peer].per_second, default=None)
 
-    @property
-    def ratio(self) -> float | None:
-        """idem's throughput over the best peer's."""
-        pair = self._idem_and_best_peer()
-        return pair[0].per_second / pair[1].per_second if pair else None
+    def lead(self, server: Server) -> float | None:
+        """The server's throughput over the best peer's."""
+        return self._over(server, self.best_peer)
 
     @property
-    def meets_target(self) -> bool | None:
-        pair, row = self._idem_and_best_peer(), self.row
-        if pair is None or row.target is None:
+    def share(self) -> float | None:
+        """idem's throughput as a share of the row's whole."""
+        return self._over(IDEM, WHOLES[self.row.whole]) if self.row.whole else None
+
+    def _over(self, server: Server, other: Server | None) -> float | None:
+        if other is None or server not in self.medians or other not in self.medians:
             return None
-        idem, peer = pair
-        steady = row.p99_target is None or idem.p99_millis <= peer.p99_millis * row.p99_target
-        return steady and idem.per_second >= peer.per_second * row.target
-
-    def _idem_and_best_peer(self) -> tuple[Figures, Figures] | None:
-        peer = self.best_peer
-        return (self.medians[IDEM], self.medians[peer]) if peer and IDEM in self.medians else None
+        return self.medians[server].per_second / self.medians[other].per_second
 
 
 def summarise(row: Row, runs: Mapping[Server, Sequence[Figures]]) -> Result:

@@ -9,10 +9,9 @@ from pathlib import Path
 from signal import SIGTERM
 
 from . import client, servers
-from .command import SECRET
 from .processes import LOOPBACK, Command, daemon, free_port, listening, tool
 from .redis import Redis
-from .servers import BARE, COMMAND, IDEM, Program
+from .servers import BARE, COMMAND, IDEM, SECRET, Program
 
 NGINX_SETTINGS = """
 daemon off;
@@ -45,7 +44,7 @@ class Running:
     address: str
     handler: str
     """The address of the program that counts the handler's runs."""
-    path: str = client.PATH
+    api: client.Api = client.PAYMENTS
 
 
 @dataclass(frozen=True)
@@ -95,13 +94,13 @@ def _idempotent_proxy(cleanup: ExitStack, redis: Redis | None) -> Running:
         f"SERVER_ADDR={LOOPBACK}:{port}\n"
         f"REDIS_URL={redis.url}\n"
         # It reaches a plain HTTP upstream only by such an alias.
-        f"URL_PAYMENTS=http://{upstream}{client.PATH}\n"
+        f"URL_PAYMENTS=http://{upstream}{client.PAYMENTS.path}\n"
         # This is also how long it keeps a record.
         "REQUEST_TIMEOUT=3600000\n"
         "LOG_LEVEL=warn\n"
     )
     _serve(cleanup, ["env", "-i", "-C", folder, servers.IDEMPOTENT_PROXY.path], folder, port)
-    return Running(f"{LOOPBACK}:{port}", upstream, "/URL_PAYMENTS")
+    return Running(f"{LOOPBACK}:{port}", upstream, client.Api("/URL_PAYMENTS"))
 
 
 def _upstream(cleanup: ExitStack) -> str:
@@ -124,6 +123,7 @@ ON_REDIS = (
     _server(IDEM.name, IDEM.program),
     _server("cratestack", servers.CRATESTACK_REDIS),
     _server("idempotent", servers.IDEMPOTENT.program),
+    _server(servers.AUTUMN.name, servers.AUTUMN.program),
 )
 IDEM_PROXY = Rival(IDEM.name, [BARE.program, COMMAND], _idem_proxy)
 NGINX = Rival("nginx", [BARE.program], _nginx, remembers=False)

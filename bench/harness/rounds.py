@@ -38,7 +38,10 @@ def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
     return f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     rule = ["---", *["---:"] * (len(header) - 1)]
-    lines = (f"| {' | '.join(cells)} |\n" for cells in (header, rule, *rows))
-    print("".join(lines), flush=True)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(markdown(header, rows), end="\n\n", flush=True)

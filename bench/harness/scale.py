@@ -1,9 +1,9 @@
 """The idem command on a large store, and the upgrade of one that 0.1.0 made."""
 
 import json
-import re
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from statistics import median
 
@@ -14,36 +14,44 @@ from .options import Options
 from .processes import listening, output_of
 from .rounds import interleave, print_table, ratio
 from .rows import Store
-from .servers import COMMAND, IDEM, RECORDS
+from .servers import COMMAND, IDEM, RECORDS, SECRET
 from .stores import Stores
 
 CONNECTIONS = 64
-HEADER = (
-    "store",
-    "records",
-    "`stats`, records a second",
-    "`list --key`",
-    "peak MB",
-    "`show ID` ms",
-    "server, req/s",
-    "during a scan",
-    "share kept",
-)
+ROTATED_SECRETS = f"{'a5' * 32},{SECRET}"
+# The caller of every record, as in bench/src/lib.rs.
+CALLER = ("--caller=api-key", "--caller=1")
+
+
+class _Column:
+    """One store's figures, by the name of their row."""
+
+    def __init__(self, records: int) -> None:
+        self.records = records
+        self.cells: dict[str, str] = {}
+        self.peak_bytes = 0
+
+    def add_scan(self, name: str, runs: Sequence[command.Finished]) -> None:
+        self._add(f"`{name}`, records a second", self.records / _seconds(runs), runs)
+
+    def add_lookup(self, name: str, runs: Sequence[command.Finished]) -> None:
+        self._add(f"`{name}`, ms", _seconds(runs) * 1e3, runs)
+
+    def _add(self, row: str, figure: float, runs: Sequence[command.Finished]) -> None:
+        self.cells[row] = f"{figure:,.0f}"
+        self.peak_bytes = max(self.peak_bytes, *(run.peak_bytes for run in runs))
+        print(f"{row:<42} {self.cells[row]:>12}", file=sys.stderr)
 
 
 def run(options: Options, records: int) -> None:
     for program in (RECORDS, IDEM.program, COMMAND):
         program.prepare(build=options.build)
-    rows = []
+    chosen = _chosen(options, Store.SQLITE, Store.POSTGRES, Store.REDIS)
     with ExitStack() as cleanup:
         stores = Stores(options.directory, cleanup)
-        for store in _chosen(options):
-            with stores.empty(store) as empty:
-                output_of([RECORDS.path, "open", empty.url])
-                key = _fill(empty.url, "labelled", records)
-                alone = _commands(empty.url, key, records, options.rounds)
-                rows.append([store.value, f"{records:,}", *alone, *_serve(empty.url, key, options)])
-    print_table(HEADER, rows)
+        columns = [_time_commands(stores, store, records, options) for store in chosen]
+    rows = ([name, *(column[name] for column in columns)] for name in columns[0])
+    print_table([f"{records:,} records", *(store.value for store in chosen)], rows)
 
 
 def upgrade(options: Options, records: int) -> None:
@@ -61,13 +69,38 @@ def upgrade(options: Options, records: int) -> None:
 
     with ExitStack() as cleanup:
         stores = Stores(options.directory, cleanup)
-        rows = [row(store) for store in _chosen(options)]
+        rows = [row(store) for store in _chosen(options, Store.SQLITE, Store.POSTGRES)]
     print_table(["store", "records", "ms to start and upgrade", "ms to start again"], rows)
 
 
-def _chosen(options: Options) -> list[Store]:
-    durable = (Store.SQLITE, Store.POSTGRES)
-    return [store for store in durable if not options.only or options.only.search(store.value)]
+def _chosen(options: Options, *stores: Store) -> list[Store]:
+    chosen = [store for store in stores if not options.only or options.only.search(store.value)]
+    if not chosen:
+        raise BenchError("--only leaves no store to run")
+    return chosen
+
+
+def _time_commands(stores: Stores, store: Store, records: int, options: Options) -> dict[str, str]:
+    column = _Column(records)
+    with stores.empty(store) as first:
+        if store is Store.REDIS:
+            # Only a table can be filled directly.
+            with stores.empty(Store.SQLITE) as source:
+                key = _create(source.url, records)
+                command.run(source.url, "copy", f"--to={first.url}")
+        else:
+            key = _create(first.url, records)
+        _read(column, first.url, key, options.rounds)
+        with stores.empty(store) as second:
+            _rewrite(column, first.url, second.url)
+        _resolve(column, first.url)
+        column.cells["peak MB of any command"] = f"{column.peak_bytes / 1e6:.0f}"
+        return column.cells | _serve(first.url, key, options)
+
+
+def _create(url: str, records: int) -> str:
+    output_of([RECORDS.path, "open", url])
+    return _fill(url, "labelled", records)
 
 
 def _fill(url: str, kind: str, records: int) -> str:
@@ -78,27 +111,52 @@ def _fill(url: str, kind: str, records: int) -> str:
     return key
 
 
-def _commands(url: str, key: str, records: int, rounds: int) -> list[str]:
-    counts, searches, shows = [], [], []
-    for _ in range(rounds):
-        counts.append(command.run(url, "stats"))
-        if str(records) not in re.findall(r"\d+", counts[-1].output.replace(",", "")):
-            raise BenchError(f"idem stats did not count {records} records:\n{counts[-1].output}")
-        searches.append(command.run(url, "list", "--key", key, "--json"))
-        found = [json.loads(line) for line in searches[-1].output.splitlines()]
-        if [record["key"] for record in found] != [key]:
-            raise BenchError(f"idem list did not find just the key {key}: {found}")
-        shows.append(command.run(url, "show", found[0]["id"]))
-        if key not in shows[-1].output:
-            raise BenchError(f"idem show did not give the key {key}:\n{shows[-1].output}")
-    return [
-        *(f"{records / median(run.seconds for run in runs):,.0f}" for runs in (counts, searches)),
-        f"{max(run.peak_bytes for run in counts + searches) / 1e6:.0f}",
-        f"{median(run.seconds for run in shows) * 1e3:.0f}",
-    ]
+def _read(column: _Column, url: str, key: str, rounds: int) -> None:
+    def repeated(*arguments: str) -> list[command.Finished]:
+        return [command.run(url, *arguments, "--json") for _ in range(rounds)]
+
+    for name in ("stats", "check"):
+        column.add_scan(name, runs := repeated(name))
+        _expect(runs[-1], "records", column.records)
+    column.add_scan("list --key", runs := repeated("list", "--key", key))
+    _expect(runs[-1], "key", key)
+    column.add_lookup("show ID", runs := repeated("show", json.loads(runs[-1].output)["id"]))
+    _expect(runs[-1], "key", key)
+    column.add_lookup("migrate", repeated("migrate"))
 
 
-def _serve(url: str, key: str, options: Options) -> list[str]:
+def _rewrite(column: _Column, url: str, copy: str) -> None:
+    """Each of these changes every record, so it runs once."""
+    for name, where, arguments, counted in (
+        ("copy", url, [f"--to={copy}"], "copied"),
+        ("reseal", copy, [], "resealed"),
+        ("erase", copy, [*CALLER, "--yes"], "erased"),
+    ):
+        done = command.run(where, name, *arguments, "--json", secrets=ROTATED_SECRETS)
+        _expect(done, counted, column.records)
+        column.add_scan(name, [done])
+
+
+def _resolve(column: _Column, url: str) -> None:
+    output_of([RECORDS.path, "interrupted", url])
+    found = command.run(url, "list", "--state=interrupted", "--json")
+    _expect(found, "state", "interrupted")
+    column.add_scan("list --state", [found])
+    done = command.run(url, "resolve", json.loads(found.output)["id"], "--result=1", "--json")
+    _expect(done, "state", "completed")
+    column.add_lookup("resolve ID", [done])
+
+
+def _expect(done: command.Finished, field: str, value: object) -> None:
+    if [json.loads(line).get(field) for line in done.output.splitlines()] != [value]:
+        raise BenchError(f"idem did not give one line whose {field} is {value}:\n{done.output}")
+
+
+def _seconds(runs: Sequence[command.Finished]) -> float:
+    return median(run.seconds for run in runs)
+
+
+def _serve(url: str, key: str, options: Options) -> dict[str, str]:
     with listening([IDEM.program.path, url]) as address:
         _check_replays(address, key)
         sent = [load.send([address], CONNECTIONS, WARM_UP_SECONDS, [])]
@@ -112,7 +170,11 @@ def _serve(url: str, key: str, options: Options) -> list[str]:
         alone, scanned = interleave(rivals, options.rounds).values()
         answered = sum(traffic.answered for traffic in sent)
         check_runs([address], keys=answered, unanswered=len(sent) * CONNECTIONS)
-    return [f"{median(alone):,.0f}", f"{median(scanned):,.0f}", ratio(scanned, alone)]
+    return {
+        "a server's req/s": f"{median(alone):,.0f}",
+        "during a scan": f"{median(scanned):,.0f}",
+        "share kept": ratio(scanned, alone),
+    }
 
 
 def _check_replays(address: str, key: str) -> None:

@@ -36,11 +36,7 @@ def run(options: Options, records: int) -> None:
 
 
 def _small(row: Row, stores: Stores, options: Options) -> list[float]:
-    def once() -> float:
-        with stores.fresh(row, IDEM) as store:
-            return measure(row, IDEM, store, options.seconds).per_second
-
-    return [once() for _ in range(options.rounds)]
+    return [measure(row, IDEM, stores, options.seconds).per_second for _ in range(options.rounds)]
 
 
 def _large(row: Row, stores: Stores, records: int, minutes: int) -> list[float]:

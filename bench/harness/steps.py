@@ -43,10 +43,15 @@ def _by_length(stores: Stores, options: Options) -> None:
         f"{steps:,}": on_postgres(stores, STEPS, 1, steps, options.seconds) for steps in LENGTHS
     }
     rates = interleave(rivals, options.rounds).values()
-    micros = [[1e6 / (rate * steps) for rate in each] for steps, each in zip(LENGTHS, rates)]
+    micros = [
+        [1e6 / (rate * steps) for rate in each] for steps, each in zip(LENGTHS, rates, strict=True)
+    ]
     print_table(
         ["steps in an operation", "µs a step", f"against {LENGTHS[0]} steps"],
-        ([name, f"{median(us):,.0f}", ratio(us, micros[0])] for name, us in zip(rivals, micros)),
+        (
+            [name, f"{median(us):,.0f}", ratio(us, micros[0])]
+            for name, us in zip(rivals, micros, strict=True)
+        ),
     )
 
 

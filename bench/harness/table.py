@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from .measure import Figures
 from .results import Result
-from .rows import Row
-from .servers import BARE, IDEM
+from .servers import DEMO, IDEM
 
 HEADINGS = (
     "store",
@@ -13,10 +12,14 @@ HEADINGS = (
     "best peer",
     "peer req/s",
     "idem req/s",
-    "bare req/s",
     "ratio",
+    "share",
     "target",
     "met",
+    "demo req/s",
+    "demo ratio",
+    "demo target",
+    "demo met",
     "peer p99 ms",
     "idem p99 ms",
     "peer DB CPU µs",
@@ -46,26 +49,37 @@ def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
 
 
 def _cells(result: Result) -> tuple[str, ...]:
-    best = result.best_peer
-    peer = result.medians[best] if best else None
-    idem, bare = result.medians.get(IDEM), result.medians.get(BARE)
+    row, best, share = result.row, result.best_peer, result.share
+    peer, idem = result.medians[best] if best else None, result.medians.get(IDEM)
+    lead, demo_lead = result.lead(IDEM), result.lead(DEMO)
     return (
-        result.row.store.value,
-        result.row.load,
+        row.store.value,
+        row.load,
         best.name if best else BLANK,
-        *(f"{figures.per_second:,.0f}" if figures else BLANK for figures in (peer, idem, bare)),
-        BLANK if result.ratio is None else f"{result.ratio:.2f}×",
-        _target(result.row),
-        {True: "yes", False: "no", None: BLANK}[result.meets_target],
+        *map(_rate, (peer, idem)),
+        _times(lead),
+        f"{share:.2f} of {row.whole.value}" if share and row.whole else BLANK,
+        *(_verdict(share, row.target, "") if row.whole else _verdict(lead, row.target, "×")),
+        _rate(result.medians.get(DEMO)),
+        _times(demo_lead),
+        *_verdict(demo_lead, row.demo_target, "×"),
         *(f"{figures.p99_millis:.2f}" if figures else BLANK for figures in (peer, idem)),
         *map(_database_cpu, (peer, idem)),
     )
 
 
-def _target(row: Row) -> str:
-    if row.target is None:
-        return BLANK
-    return f"{row.target:g}×" + (f", p99 {row.p99_target:g}×" if row.p99_target else "")
+def _rate(figures: Figures | None) -> str:
+    return f"{figures.per_second:,.0f}" if figures else BLANK
+
+
+def _times(lead: float | None) -> str:
+    return f"{lead:.2f}×" if lead else BLANK
+
+
+def _verdict(figure: float | None, target: float | None, unit: str) -> tuple[str, str]:
+    if target is None:
+        return BLANK, BLANK
+    return f"{target:g}{unit}", BLANK if figure is None else "yes" if figure >= target else "no"
 
 
 def _database_cpu(figures: Figures | None) -> str:
