@@ -11,11 +11,13 @@ use crate::error::{damaged, malformed};
 use crate::link::Link;
 use crate::member;
 use crate::scripts::{APPLY, CLAIM, INSERT, SWAP, Script};
-use crate::shards::{REPLY_BYTES, Shards, call, number, shard_of};
+use crate::shards::{REPLY_BYTES, Shards, call, number};
 
 /// The codes of `lua/apply.lua`.
 const WRITTEN: i64 = -1;
 const FULL: i64 = -2;
+/// A script holds up the whole server while it runs, and Lua passes only a few thousand arguments.
+const MOST_PARTS: usize = 256;
 
 pub(crate) async fn apply(
     shards: &Shards,
@@ -46,7 +48,7 @@ struct Scripts<'a> {
 
 /// One command or write, and the arguments that it adds to its shard's script.
 struct Part<const N: usize> {
-    shard: usize,
+    id: RecordId,
     /// It may make a new record, so a full server must refuse it.
     admits: bool,
     arguments: [Vec<u8>; N],
@@ -63,10 +65,14 @@ impl Scripts<'_> {
     ) -> Result<Vec<Result<(Value, Now), Missed>>, StoreError> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (at, part) in parts.iter().enumerate() {
-            groups.entry((part.shard, part.admits)).or_default().push(at);
+            groups.entry((self.shards.of(&part.id), part.admits)).or_default().push(at);
         }
+        let groups: Vec<_> = groups
+            .iter()
+            .flat_map(|(&key, group)| group.chunks(MOST_PARTS).map(move |group| (key, group)))
+            .collect();
         let mut calls = Vec::with_capacity(groups.len());
-        for (&(shard, admits), group) in &groups {
+        for &((shard, admits), group) in &groups {
             let mut call = call(shard, if admits { admitting } else { others }, first(group.len()));
             for &at in group {
                 call.arguments.extend(parts[at].arguments.iter_mut().map(take));
@@ -74,7 +80,9 @@ impl Scripts<'_> {
             calls.push(call);
         }
         let mut values = vec![Err(Missed::Busy); parts.len()];
-        for (group, mut reply) in groups.values().zip(self.shards.run(self.link, calls).await?) {
+        for ((_, group), mut reply) in
+            groups.into_iter().zip(self.shards.run(self.link, calls).await?)
+        {
             for &at in group {
                 values[at] = match &mut reply {
                     Ok(reply) => Ok((reply.values.next().ok_or_else(malformed)?, reply.now)),
@@ -98,7 +106,7 @@ impl Remote for Scripts<'_> {
             let from = entries.partition_point(|(id, _)| **id < command.id);
             let entries = entries[from..].iter().take_while(|(id, _)| **id == command.id);
             Part {
-                shard: shard_of(&command.id),
+                id: command.id,
                 admits: matches!(command.action, Action::Claim(_)),
                 arguments: [member::command(command, entries.map(|&(_, entry)| entry))],
             }
@@ -107,8 +115,12 @@ impl Remote for Scripts<'_> {
         let share = |parts| Some(number(REPLY_BYTES / commands.len() * parts));
         let mut values = self.run([&APPLY, &CLAIM], parts, share).await?;
 
-        // Records that went over their script's share are asked for again, as far as a second reply allows.
-        let (mut large, mut bytes) = (Vec::new(), 0);
+        // Records that went over their script's share are asked for again, as far as the bound allows.
+        let received = values.iter().map(|value| match value {
+            Ok((Value::BulkString(record), _)) => record.len() as i64,
+            _ => 0,
+        });
+        let (mut large, mut bytes) = (Vec::new(), received.sum::<i64>());
         for (at, value) in values.iter().enumerate() {
             if let Ok((Value::Int(size @ 0..), _)) = value
                 && bytes < REPLY_BYTES as i64
@@ -172,9 +184,5 @@ fn change(Write { command: Command { id, .. }, from, change }: &Write) -> Part<4
     let mut journal = Vec::new();
     member::put_entries(&mut journal, id, entries);
     let to = to.map(|to| member::whole(id, to)).unwrap_or_default();
-    Part {
-        shard: shard_of(id),
-        admits: from.is_none(),
-        arguments: [seen, to, mode.into(), journal],
-    }
+    Part { id: *id, admits: from.is_none(), arguments: [seen, to, mode.into(), journal] }
 }

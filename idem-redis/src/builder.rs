@@ -3,20 +3,17 @@
 use std::sync::Arc;
 
 use idem_core::{Clock, Location, StoreError};
-use redis::{Client, from_redis_value};
+use redis::Client;
 
-use crate::error::{cannot_open, malformed, reason_of};
+use crate::error::{cannot_open, reason_of};
+use crate::identity::{Identity, identify};
 use crate::keeper::Keeper;
-use crate::link::{Call, Link, Servers};
+use crate::link::Servers;
 use crate::pool::Pool;
-use crate::routes::{IDENTITY, Routes};
+use crate::routes::Routes;
 use crate::safety::Demands;
-use crate::scripts::IDENTIFY;
-use crate::shards::{Shards, required};
+use crate::shards::Shards;
 use crate::{RedisStore, url};
-
-/// What the identity key starts with. The store's id follows.
-const FORMAT: &str = "idem 2 ";
 
 /// Options for a [`RedisStore`].
 #[derive(Clone, Debug, Default)]
@@ -79,33 +76,19 @@ impl Builder {
     async fn start(self, routes: Routes) -> Result<RedisStore, StoreError> {
         let prefix = self.prefix.as_deref().unwrap_or("idem");
         let servers = Servers::new(routes, self.demands, prefix);
-        let (shards, pool) = (Arc::new(Shards::new(servers, self.clock.as_ref())), Pool::default());
+        let batches = Pool::new();
+        let found = batches
+            .lend(async |link| identify(&servers, link, prefix, !self.is_existing_only).await);
+        let Identity { id, layout } =
+            found.await.map_err(|error| cannot_open(reason_of(&error)))?;
+        let shards = Arc::new(Shards::new(servers, layout, self.clock.as_ref()));
         let keeper = Keeper::start(shards.clone()).await?;
-        let identity = pool.lend(async |link| self.identify(&shards, link).await).await;
-        let identity = identity.map_err(|error| cannot_open(reason_of(&error)))?;
-        let id = match identity.strip_prefix(FORMAT) {
-            Some(id) => id.into(),
-            None if identity.is_empty() => {
-                return Err(cannot_open(format!(
-                    "there is no store with the prefix `{prefix}`; check the URL's database and `prefix`"
-                )));
-            }
-            None => {
-                return Err(cannot_open(format!(
-                    "the key `{prefix}:store` is another program's or a newer idem's; choose another `prefix`, or upgrade"
-                )));
-            }
-        };
-        Ok(RedisStore { shards, pool, keeper, location: Location { kind: "redis", id } })
-    }
-
-    async fn identify(&self, shards: &Shards, link: &mut Link) -> Result<String, StoreError> {
-        let new =
-            (!self.is_existing_only).then(|| format!("{FORMAT}{:032x}", rand::random::<u128>()));
-        let arguments = vec![new.unwrap_or_default().into()];
-        let identify = [Call { place: IDENTITY, script: &IDENTIFY, arguments }];
-        let reply = link.send(&shards.servers, &identify).await?.pop().ok_or_else(malformed)?;
-        let identity: Vec<u8> = from_redis_value(required(reply)?).map_err(|_| malformed())?;
-        Ok(String::from_utf8_lossy(&identity).into())
+        Ok(RedisStore {
+            shards,
+            batches,
+            searches: Pool::new(),
+            keeper,
+            location: Location { kind: "redis", id },
+        })
     }
 }

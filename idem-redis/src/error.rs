@@ -1,8 +1,10 @@
 //! Errors that are fit to log.
 
 use std::fmt::Display;
+use std::time::{Duration, Instant};
 
 use idem_core::{RecordId, StoreError};
+use parking_lot::Mutex;
 
 const FAILED: &str = "a call to the Redis store failed: ";
 
@@ -32,4 +34,19 @@ pub(crate) fn damaged(id: &RecordId) -> StoreError {
         "the record with the id {} is damaged; restore it, or remove its member from its sorted set",
         hex::encode(id.0)
     ))
+}
+
+/// Spaces out a line that would otherwise fill the log.
+#[derive(Debug, Default)]
+pub(crate) struct OnceAMinute(Mutex<Option<Instant>>);
+
+impl OnceAMinute {
+    pub(crate) fn is_due(&self) -> bool {
+        let mut last = self.0.lock();
+        let is_due = last.is_none_or(|last| last.elapsed() >= Duration::from_secs(60));
+        if is_due {
+            *last = Some(Instant::now());
+        }
+        is_due
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use idem_core::{Command, Outcome, StoreError};
 use tokio::runtime::{self, Handle};
@@ -11,6 +12,9 @@ use crate::batch;
 use crate::error::{cannot_open, failed, reason_of};
 use crate::pool::Pool;
 use crate::shards::Shards;
+
+/// A node that is silent for this long must not cost the leases on the other nodes their renewal.
+const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The thread ends when this is dropped.
 #[derive(Debug)]
@@ -26,7 +30,7 @@ impl Keeper {
     pub(crate) async fn start(shards: Arc<Shards>) -> Result<Self, StoreError> {
         let (stop, stopped) = oneshot::channel();
         let (report, started) = oneshot::channel();
-        let pool = Arc::new(Pool::default());
+        let pool = Arc::new(Pool::new());
         let on_the_thread = (shards.clone(), pool.clone());
         let work = move || match runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
@@ -50,7 +54,10 @@ impl Keeper {
         let (mut reply, renewed) = oneshot::channel();
         let (shards, pool) = (self.shards.clone(), self.pool.clone());
         self.runtime.spawn(async move {
-            let renew = pool.lend(async |link| batch::apply(&shards, link, &commands).await);
+            let renew = pool.lend(async |link| {
+                link.straggler_patience = Some(STRAGGLER_PATIENCE);
+                batch::apply(&shards, link, &commands).await
+            });
             tokio::select! {
                 outcomes = renew => drop(reply.send(outcomes)),
                 () = reply.closed() => {}

@@ -4,6 +4,7 @@ mod batch;
 mod builder;
 mod connection;
 mod error;
+mod identity;
 mod keeper;
 mod link;
 mod member;
@@ -26,14 +27,16 @@ use idem_core::{
 
 pub use crate::builder::Builder;
 use crate::keeper::Keeper;
-use crate::pool::Pool;
+use crate::pool::{LINKS, Pool};
 use crate::shards::Shards;
 
 /// Keeps records in Redis or Valkey, which any number of servers share.
 #[derive(Debug)]
 pub struct RedisStore {
     shards: Arc<Shards>,
-    pool: Pool,
+    batches: Pool,
+    /// For scans and purges, which must not hold batches up.
+    searches: Pool,
     keeper: Keeper,
     location: Location,
 }
@@ -56,18 +59,18 @@ impl Store for RedisStore {
         if commands.iter().all(|command| matches!(command.action, Action::Renew { .. })) {
             return self.keeper.renew(commands).await;
         }
-        self.pool.lend(async |link| batch::apply(&self.shards, link, &commands).await).await
+        self.batches.lend(async |link| batch::apply(&self.shards, link, &commands).await).await
     }
 
     async fn scan(&self, scan: Scan) -> Result<Page, StoreError> {
-        self.pool.lend(async |link| scan::page(&self.shards, link, &scan).await).await
+        self.searches.lend(async |link| scan::page(&self.shards, link, &scan).await).await
     }
 
     async fn purge(&self, limit: usize) -> Result<Purged, StoreError> {
-        self.pool.lend(async |link| purge::purge(&self.shards, link, limit).await).await
+        self.searches.lend(async |link| purge::purge(&self.shards, link, limit).await).await
     }
 
     fn profile(&self) -> Profile {
-        Profile { durable: Some(self.location.clone()), calls_in_flight: NonZeroUsize::new(4) }
+        Profile { durable: Some(self.location.clone()), calls_in_flight: NonZeroUsize::new(LINKS) }
     }
 }

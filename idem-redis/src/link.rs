@@ -1,11 +1,13 @@
 //! Gets each call to the server that holds its key, over connections that one caller has to itself.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use idem_core::StoreError;
 use idem_core::remote::Missed;
 use redis::Value;
+use tokio::time::timeout;
 
 use crate::connection::{Broken, Connection, Request};
 use crate::error::{failed, malformed, refused};
@@ -62,6 +64,9 @@ struct Attempt {
 #[derive(Debug, Default)]
 pub(crate) struct Link {
     connections: HashMap<Node, Connection>,
+    /// While other servers have calls too, one that takes longer than this counts as down. Its calls are
+    /// reported as not applied, so this is only for those that do no harm if they were.
+    pub(crate) straggler_patience: Option<Duration>,
 }
 
 /// What came of one pipeline.
@@ -118,8 +123,15 @@ impl Link {
                     Err(error) => answers[attempt.call] = Some(Err(Missed::Failed(error))),
                 }
             }
+            let has_others = by_node.len() > 1 || answers.iter().any(Option::is_some);
+            let patience = self.straggler_patience.filter(|_| has_others);
             let trips = by_node.iter().map(|(&node, attempts)| {
-                travel(servers, node, self.connections.remove(&node), calls, attempts)
+                let trip = travel(servers, node, self.connections.remove(&node), calls, attempts);
+                async move {
+                    let Some(patience) = patience else { return trip.await };
+                    let silent = |_| Trip::NotSent(refused("a node of the cluster is silent"));
+                    timeout(patience, trip).await.unwrap_or_else(silent)
+                }
             });
             let trips = join_all(trips).await;
             for ((node, sent), trip) in by_node.into_iter().zip(trips) {

@@ -2,27 +2,48 @@
 
 use idem_core::StoreError;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
+use crate::error::refused;
 use crate::link::Link;
 
-/// A burst of scans leaves no more than this behind.
-const MOST_IDLE: usize = 8;
+/// How many calls a pool serves at a time, each with a connection to each server.
+pub(crate) const LINKS: usize = 4;
 
-#[derive(Debug, Default)]
-pub(crate) struct Pool(Mutex<Vec<Link>>);
+#[derive(Debug)]
+pub(crate) struct Pool {
+    idle: Mutex<Vec<Link>>,
+    turns: Semaphore,
+}
+
+/// Closes the idle links unless it is told that the call ended.
+struct CloseIdleOnDrop<'a>(Option<&'a Pool>);
 
 impl Pool {
-    /// A call that is dropped closes its connections, since they may have gone silent.
+    pub(crate) fn new() -> Self {
+        Self { idle: Mutex::default(), turns: Semaphore::new(LINKS) }
+    }
+
+    /// A call that is dropped may have met a silent server. It closes its connections, and the idle ones
+    /// too, since each of those would cost another deadline.
     pub(crate) async fn lend<T>(
         &self,
         call: impl AsyncFnOnce(&mut Link) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let mut link = self.0.lock().pop().unwrap_or_default();
+        let _turn = self.turns.acquire().await.map_err(refused)?;
+        let mut link = self.idle.lock().pop().unwrap_or_default();
+        let mut guard = CloseIdleOnDrop(Some(self));
         let result = call(&mut link).await;
-        let mut idle = self.0.lock();
-        if idle.len() < MOST_IDLE {
-            idle.push(link);
-        }
+        guard.0 = None;
+        self.idle.lock().push(link);
         result
+    }
+}
+
+impl Drop for CloseIdleOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(pool) = self.0 {
+            pool.idle.lock().clear();
+        }
     }
 }

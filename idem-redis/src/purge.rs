@@ -5,7 +5,6 @@ use redis::Value;
 
 use crate::error::malformed;
 use crate::link::Link;
-use crate::routes::SHARDS;
 use crate::scripts::{DUE, PURGE};
 use crate::shards::{REPLY_BYTES, Shards, call, number, required};
 
@@ -16,7 +15,8 @@ pub(crate) async fn purge(
     limit: usize,
 ) -> Result<Purged, StoreError> {
     // The clocks are read first, so that a step is noticed before anything is deleted.
-    let counts = shards.run(link, (0..SHARDS).map(|shard| call(shard, &DUE, [])).collect()).await?;
+    let counts =
+        shards.run(link, shards.all().map(|shard| call(shard, &DUE, [])).collect()).await?;
     let (mut calls, mut left, mut failure) = (Vec::new(), limit, None);
     for (shard, reply) in counts.into_iter().enumerate() {
         let Ok(mut reply) = required(reply).map_err(|error| failure = Some(error)) else {

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use crate::sentinels::Sentinels;
 
+/// The most that a store has.
 pub(crate) const SHARDS: usize = 256;
 /// The place of the key that identifies the store. Each shard's place is its number.
 pub(crate) const IDENTITY: usize = SHARDS;

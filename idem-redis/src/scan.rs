@@ -8,7 +8,7 @@ use crate::error::{damaged, malformed, refused};
 use crate::link::Link;
 use crate::member;
 use crate::scripts::SCAN;
-use crate::shards::{REPLY_BYTES, Shards, call, number, required, shard_of};
+use crate::shards::{REPLY_BYTES, Shards, call, number, required};
 
 /// A script holds up the whole server while it runs.
 const MOST_ROWS: usize = 1000;
@@ -38,17 +38,39 @@ pub(crate) async fn page(
         call(shard, &SCAN, [from.clone(), past(&highest)].into_iter().chain(sizes))
     };
 
+    // Any other scan's caller would take a record that is left out for one that is absent.
+    let pass_over = |error: StoreError| match scan.wanted {
+        Wanted::WithFinisher => {
+            if shards.passed_over.is_due() {
+                tracing::error!("some operations cannot be finished: {error}");
+            }
+            Ok(())
+        }
+        _ => Err(error),
+    };
+
     let mut now = Timestamp::NEVER;
-    let mut wanted: Vec<_> = (shard_of(&first)..=shard_of(&highest.max(first))).collect();
+    let mut wanted: Vec<_> = (shards.of(&first)..=shards.of(&highest.max(first))).collect();
     if wanted.len() > 1 {
         // One round trip finds the shards that have anything, which for finishers is few or none.
+        let mut failure = None;
         let looks = wanted.iter().map(|&shard| read(shard, 0, 0)).collect();
         for (shard, reply) in
             std::mem::take(&mut wanted).into_iter().zip(shards.run(link, looks).await?)
         {
-            let mut reply = required(reply)?;
+            let mut reply = match required(reply) {
+                Ok(reply) => reply,
+                Err(error) => {
+                    failure = Some(error.clone());
+                    pass_over(error)?;
+                    continue;
+                }
+            };
             now = now.min(reply.now.earliest);
             wanted.extend((reply.count()? > 0).then_some(shard));
+        }
+        if let Some(error) = failure.filter(|_| now == Timestamp::NEVER) {
+            return Err(error);
         }
     }
 
@@ -65,7 +87,10 @@ pub(crate) async fn page(
             (rows_left, bytes_left) =
                 (rows_left.saturating_sub(1), bytes_left.saturating_sub(bytes));
             next = Some(id);
-            rows.extend(row);
+            match row {
+                Ok(row) => rows.extend(row),
+                Err(error) => pass_over(error)?,
+            }
         }
         if has_more {
             break;
@@ -80,18 +105,20 @@ pub(crate) async fn page(
     Ok(Page { rows, next: next.map(|id| Cursor(Bytes::copy_from_slice(&id.0))), now })
 }
 
-/// Gives a record's id, the bytes that it took, and its row if the scan wants it.
+/// Gives a record's id, the bytes that it took, and its row if the scan wants it and it is not damaged.
 fn row(
     scan: &Scan,
     value: Value,
     now: Timestamp,
-) -> Result<(RecordId, usize, Option<Row>), StoreError> {
+) -> Result<(RecordId, usize, Result<Option<Row>, StoreError>), StoreError> {
     let (record, cut, journal): (Vec<u8>, usize, Vec<Vec<u8>>) =
         from_redis_value(value).map_err(|_| malformed())?;
     let id = member::id(&record).ok_or_else(malformed)?;
     let bytes = record.len() + cut + journal.iter().map(Vec::len).sum::<usize>();
     let journal = journal.into_iter().map(member::entry).collect::<Option<_>>();
-    let (record, journal) = member::record(record).zip(journal).ok_or_else(|| damaged(&id))?;
-    let row = scan.row(id, &record, now, || journal);
-    Ok((id, bytes, row.map(|row| Row { response_bytes: row.response_bytes + cut, ..row })))
+    let row = member::record(record).zip(journal).map(|(record, journal)| {
+        let row = scan.row(id, &record, now, || journal)?;
+        Some(Row { response_bytes: row.response_bytes + cut, ..row })
+    });
+    Ok((id, bytes, row.ok_or_else(|| damaged(&id))))
 }

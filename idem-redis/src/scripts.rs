@@ -45,8 +45,12 @@ on_a_shard!(CHECK, WRITES_WHEN_FULL, "lua/due.lua", Role { admits: true, ..READS
 on_a_shard!(PURGE, WRITES_WHEN_FULL, "lua/purge.lua", Role { repeats: false, ..READS });
 on_a_shard!(SCAN, WRITES_WHEN_FULL, "lua/scan.lua", READS);
 
-pub(crate) static IDENTIFY: LazyLock<Script> =
-    LazyLock::new(|| Script::new(&[WRITES_WHEN_FULL, include_str!("lua/identify.lua")], READS));
+pub(crate) static IDENTIFY: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        &[WRITES_WHEN_FULL, include_str!("lua/identify.lua")],
+        Role { admits: true, ..READS },
+    )
+});
 
 impl Script {
     fn new(parts: &[&str], role: Role) -> Self {

@@ -1,38 +1,43 @@
 //! Runs scripts on shards, each of which tells the time by the clock of the server that holds it.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use idem_core::remote::{Missed, Timekeeper};
 use idem_core::{Clock, Now, RecordId, StoreError, Timestamp};
-use parking_lot::Mutex;
 use redis::Value;
 
-use crate::error::{malformed, refused};
+use crate::error::{OnceAMinute, malformed, refused};
 use crate::link::{Call, Link, Servers};
 use crate::routes::SHARDS;
 use crate::scripts::{CHECK, Script};
 
 /// The bytes of records that one reply may hold, beyond its first record.
 pub(crate) const REPLY_BYTES: usize = 16 << 20;
-/// Every shard on a server notices the same step of its clock.
-const LOG_STEPS_EVERY: Duration = Duration::from_secs(60);
+
+/// How a store's records are divided among sorted sets. It is chosen when the store is created.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Layout {
+    /// All in one, so that a batch is one run of a script.
+    Whole,
+    /// By the first byte of their ids, so that a cluster can share them out.
+    Spread,
+}
 
 #[derive(Debug)]
 pub(crate) struct Shards {
     pub(crate) servers: Servers,
+    /// One for each shard.
     clocks: Vec<Timekeeper>,
-    step_logged: Mutex<Option<Instant>>,
+    stepped: OnceAMinute,
+    pub(crate) passed_over: OnceAMinute,
 }
 
 /// What a script answered, and the time that it acted by.
 pub(crate) struct Reply {
     pub(crate) now: Now,
     pub(crate) values: std::vec::IntoIter<Value>,
-}
-
-pub(crate) fn shard_of(id: &RecordId) -> usize {
-    id.0[0].into()
 }
 
 /// A call of `script`, to which [`Shards::run`] adds what `lua/shard.lua` takes first.
@@ -57,14 +62,31 @@ pub(crate) fn required<T>(answer: Result<T, Missed>) -> Result<T, StoreError> {
 }
 
 impl Shards {
-    pub(crate) fn new(servers: Servers, clock: Option<&Arc<dyn Clock>>) -> Self {
-        let clocks = (0..SHARDS).map(|_| Timekeeper::new(clock.cloned())).collect();
-        Self { servers, clocks, step_logged: Mutex::default() }
+    pub(crate) fn new(servers: Servers, layout: Layout, clock: Option<&Arc<dyn Clock>>) -> Self {
+        let count = match layout {
+            Layout::Whole => 1,
+            Layout::Spread => SHARDS,
+        };
+        let clocks = (0..count).map(|_| Timekeeper::new(clock.cloned())).collect();
+        Self {
+            servers,
+            clocks,
+            stepped: OnceAMinute::default(),
+            passed_over: OnceAMinute::default(),
+        }
+    }
+
+    pub(crate) fn all(&self) -> Range<usize> {
+        0..self.clocks.len()
+    }
+
+    pub(crate) fn of(&self, id: &RecordId) -> usize {
+        usize::from(id.0[0]) % self.clocks.len()
     }
 
     /// Reaches every shard. That checks each server, and takes the reading that a clock's step is told from.
     pub(crate) async fn check(&self, link: &mut Link) -> Result<(), StoreError> {
-        let checks = (0..SHARDS).map(|shard| call(shard, &CHECK, [])).collect();
+        let checks = self.all().map(|shard| call(shard, &CHECK, [])).collect();
         self.run(link, checks).await?.into_iter().try_for_each(|reply| required(reply).map(drop))
     }
 
@@ -96,12 +118,9 @@ impl Shards {
             };
             let Some(Value::Int(reading)) = values.next() else { return Err(malformed()) };
             let (now, step) = self.clocks[call.place].observe(asked, Timestamp(reading), answered);
-            if let Some(step) = step {
-                let mut logged = self.step_logged.lock();
-                if logged.is_none_or(|then| answered - then >= LOG_STEPS_EVERY) {
-                    *logged = Some(answered);
-                    tracing::warn!("{step}");
-                }
+            // Every shard on a server notices the same step of its clock.
+            if let Some(step) = step.filter(|_| self.stepped.is_due()) {
+                tracing::warn!("{step}");
             }
             replies.push(Ok(Reply { now, values }));
         }

@@ -4,7 +4,7 @@ local from, to, limit, room = ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV
 local longest_response, with_journals = tonumber(ARGV[6]), ARGV[7] == '1'
 local rows = {}
 while #rows < limit and room > 0 do
-    local member = first(from, to)
+    local member = call('ZRANGE', shard, from, to, 'BYLEX', 'LIMIT', '0', '1')[1]
     if not member then break end
     local id = id_in(member)
     from = '(' .. sub(member, 1, PHASE - 1) .. '\255'

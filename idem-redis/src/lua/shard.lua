@@ -23,9 +23,10 @@ local function later(one, other)
     return other
 end
 
-local function first(from, to) return call('ZRANGE', shard, from, to, 'BYLEX', 'LIMIT', '0', '1')[1] end
-
-local function record_of(id) return first('[r' .. id, '(r' .. id .. '\255') end
+local function record_of(id)
+    local from = '[r' .. id
+    return call('ZRANGE', shard, from, from .. '\255', 'BYLEX')[1]
+end
 
 -- The member by which a finisher, or else a purge, finds the record.
 local function mark_of(record)
@@ -73,9 +74,10 @@ local function add_entries(bytes, at, replaces)
     end
 end
 
--- Gives an error, or else nothing. The member `v` keeps a shard from ever being empty, so one that is
--- missing is new or was evicted, and only then is the policy read.
-local function insert(record)
+-- Adds new records and their marks, each after its score. Gives an error, or else nothing.
+-- The member `v` keeps a shard from ever being empty, so one that is missing is new or was evicted,
+-- and only then is the policy read.
+local function insert(...)
     if call('EXISTS', shard) == 0 then
         local memory = redis.pcall('INFO', 'memory')
         if type(memory) == 'string' and string.find(memory, 'maxmemory_policy:allkeys', 1, true) then
@@ -84,7 +86,7 @@ local function insert(record)
         local added = redis.pcall('ZADD', shard, '0', 'v')
         if type(added) == 'table' then return added end
     end
-    local added = redis.pcall('ZADD', shard, '0', record, '0', mark_of(record))
+    local added = redis.pcall('ZADD', shard, ...)
     if type(added) == 'table' then return added end
 end
 

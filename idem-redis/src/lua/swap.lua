@@ -12,7 +12,7 @@ for i = 2, #ARGV, 4 do
     if is_as_seen and new == '' then
         delete(old)
     elseif is_as_seen then
-        local refusal = old and replace(old, new) or not old and insert(new)
+        local refusal = old and replace(old, new) or not old and insert('0', new, '0', mark_of(new))
         if refusal then return refusal end
         if mode == 'replace' then clear_journal(id) end
         add_entries(ARGV[i + 3], 1, mode ~= 'fill')

@@ -1,7 +1,10 @@
 //! A cluster whose slots move and whose nodes die.
 
-use idem_core::{Outcome, Scan, Store, Wanted};
+use std::time::Duration;
+
+use idem_core::{Action, Outcome, Scan, Store, Wanted};
 use idem_redis::RedisStore;
+use tokio::time::timeout;
 
 use crate::support::*;
 
@@ -77,4 +80,23 @@ async fn a_dead_node_fails_only_its_own_keys_until_its_replica_takes_over() {
         outcomes.iter().all(|outcome| *outcome == replay("saved"))
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_silent_node_stops_no_renewal_on_the_others() {
+    let settings = ["--cluster-require-full-coverage", "no", "--appendfsync", "no"];
+    let cluster = Servers::start("cluster", &settings);
+    let store = cluster.store("accept_loss=true").await;
+    expect(&store, 0..256, claim(1), ACQUIRED).await;
+
+    cluster.script("freeze", "2", &[]);
+    // The second time, the store no longer knows which keys are that node's.
+    for _ in 0..2 {
+        let renewals = each(0..256, &Action::Renew { token: token(1), lease: HOUR });
+        let outcomes =
+            timeout(Duration::from_secs(20), store.apply(renewals)).await.unwrap().unwrap();
+        let renewed = outcomes.iter().filter(|it| **it == Outcome::Applied).count();
+        assert!((50..220).contains(&renewed), "{renewed}");
+    }
+    cluster.script("resume", "2", &[]);
 }

@@ -38,9 +38,9 @@ async fn a_primary_that_the_sentinels_replace_is_left_though_it_still_runs() {
     eventually(async || {
         key += 1;
         let _ = store.apply(each([key], &claim(1))).await;
-        let exists =
-            |server| servers.ask::<bool>(server, &format!("EXISTS idem:{:02x}", key % 256));
-        exists("replica") && !exists("primary")
+        let records = |server| servers.ask::<usize>(server, "ZLEXCOUNT idem:00 [r (s");
+        // Read in this order, since a replica that still follows never has more than its primary.
+        records("replica") > records("primary")
     })
     .await;
     assert!(

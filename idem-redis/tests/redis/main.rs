@@ -4,6 +4,7 @@
 mod cluster;
 mod conformance;
 mod failover;
+mod format;
 mod opening;
 mod outages;
 mod safety;

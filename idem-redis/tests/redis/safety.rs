@@ -87,7 +87,7 @@ async fn a_full_server_refuses_only_new_keys_and_recovers_as_records_expire() {
             expect(&store, [key], complete(1, vec![1; 1 << 20]), Outcome::Applied).await;
         }
 
-        // Each shard's script gets a completion, a new key and a retry.
+        // One batch has completions, new keys and retries.
         let batch = [
             each(316..320, &complete(1, "late")),
             each(572..576, &claim(1)),
@@ -119,7 +119,9 @@ async fn a_full_server_refuses_only_new_keys_and_recovers_as_records_expire() {
         .await;
 
         clock.advance(HOUR);
-        assert_eq!(store.purge(1000).await.unwrap().records, 320);
+        // One purge stops after 16 MiB.
+        let purges = [store.purge(1000).await.unwrap(), store.purge(1000).await.unwrap()];
+        assert_eq!(purges.iter().map(|purged| purged.records).sum::<usize>(), 320);
         eventually(async || store.apply(each([572], &claim(1))).await.unwrap() == [ACQUIRED]).await;
     }
 }

@@ -78,7 +78,7 @@ pub(crate) async fn refusal(url: &str) -> String {
     RedisStore::connect(url).await.unwrap_err().to_string()
 }
 
-/// Keys that follow each other are in different shards.
+/// Keys that follow each other are in different shards of a cluster.
 pub(crate) fn id(key: u16) -> RecordId {
     let mut id = [0xff; 32];
     id[..2].copy_from_slice(&key.to_le_bytes());
