@@ -2,17 +2,17 @@
 
 use idem_core::remote::{self, Answer, Lane, Missed, Remote, lanes, round};
 use idem_core::{Command, Entry, Outcome, RecordId, StoreError};
-use tokio_postgres::Client;
 
 use crate::failure::Failure;
 use crate::procedures::Procedures;
+use crate::session::Session;
 use crate::write::Write;
 
 /// Enough to halve the largest batch down to one command at fault, and about a second in all.
 const MOST_SETBACKS: usize = 12;
 
 pub(crate) async fn apply(
-    client: &Client,
+    client: &Session,
     procedures: &Procedures,
     commands: &[Command],
 ) -> Result<Vec<Outcome>, StoreError> {
@@ -64,7 +64,7 @@ pub(crate) async fn apply(
 }
 
 async fn round_without_writing(
-    client: &Client,
+    client: &Session,
     procedures: &Procedures,
     lanes: &mut [Lane<'_, '_>],
     read_only: &StoreError,
@@ -77,7 +77,7 @@ async fn round_without_writing(
 }
 
 struct Calls<'a> {
-    client: &'a Client,
+    client: &'a Session,
     procedures: &'a Procedures,
 }
 

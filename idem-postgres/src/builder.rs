@@ -121,12 +121,14 @@ impl Builder {
         let records = Arc::new(records);
         let (keeper, thread) =
             Keeper::start(source.clone(), records.clone()).await.map_err(cannot_open)?;
-        let mut idle = vec![first];
+        let begin = async |client| records.begin_session(client).await.map_err(cannot_open);
+        let mut idle = vec![begin(first).await?];
         // Later, handlers may have emptied the pool.
         while matches!(*source, Source::Pool(_)) && idle.len() < calls_in_flight.get() {
-            idle.push(open().await?);
+            idle.push(begin(open().await?).await?);
         }
-        let connections = Connections::new(source, keeper.clone(), idle, calls_in_flight.get());
+        let connections =
+            Connections::new(source, records.clone(), keeper.clone(), idle, calls_in_flight.get());
         Ok(PostgresStore { connections, keeper, _thread: thread, records, calls_in_flight })
     }
 }

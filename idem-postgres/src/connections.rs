@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use deadpool_postgres::ClientWrapper;
 use idem_core::StoreError;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -24,6 +23,8 @@ use crate::error::{no_answer, not_sent, still_waiting};
 use crate::hosts::is_writable;
 use crate::keeper::{Keeper, close};
 use crate::pooler::greeted_pid;
+use crate::records::Records;
+use crate::session::Session;
 use crate::source::{Driver, Source};
 
 /// Less than a call's deadline, so that the engine hears that nothing was sent.
@@ -33,8 +34,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Connections {
     source: Arc<Source>,
+    records: Arc<Records>,
     keeper: Keeper,
-    idle: Mutex<Vec<ClientWrapper>>,
+    idle: Mutex<Vec<Session>>,
     /// Each connection that is not idle holds one. A new one is opened only when none is idle.
     places: Arc<Semaphore>,
     most: usize,
@@ -45,13 +47,15 @@ pub(crate) struct Connections {
 impl Connections {
     pub(crate) fn new(
         source: Arc<Source>,
+        records: Arc<Records>,
         keeper: Keeper,
-        idle: Vec<ClientWrapper>,
+        idle: Vec<Session>,
         most: usize,
     ) -> Arc<Self> {
         let places = Arc::new(Semaphore::new(most));
         Arc::new(Self {
             source,
+            records,
             keeper,
             idle: Mutex::new(idle),
             places,
@@ -63,7 +67,7 @@ impl Connections {
     /// Runs `call` on a connection of its own, which is examined afterwards unless all went well.
     pub(crate) async fn lend<T>(
         self: &Arc<Self>,
-        call: impl AsyncFnOnce(&Client) -> Result<T, StoreError>,
+        call: impl AsyncFnOnce(&Session) -> Result<T, StoreError>,
         went_well: impl FnOnce(&T) -> bool,
     ) -> Result<T, StoreError> {
         let place = self.place().await?;
@@ -96,7 +100,10 @@ impl Connections {
         let (reply, opened) = oneshot::channel();
         let this = self.clone();
         tokio::spawn(async move {
-            let opened = this.source.open(Driver::AnyRuntime).await;
+            let opened = match this.source.open(Driver::AnyRuntime).await {
+                Ok(client) => this.records.begin_session(client).await,
+                Err(reason) => Err(reason),
+            };
             if let Err(Ok(unwanted)) =
                 reply.send(opened.map(|client| Connection { client, _place: place }))
             {
@@ -109,7 +116,7 @@ impl Connections {
         opened.map_err(not_sent)?.map_err(not_sent)
     }
 
-    fn take_idle(&self) -> Option<ClientWrapper> {
+    fn take_idle(&self) -> Option<Session> {
         let mut idle = self.idle.lock();
         idle.retain(|client| !client.is_closed());
         idle.pop()
@@ -167,7 +174,7 @@ impl fmt::Debug for Connections {
 }
 
 struct Connection {
-    client: ClientWrapper,
+    client: Session,
     _place: OwnedSemaphorePermit,
 }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use deadpool_postgres::ClientWrapper;
 use idem_core::{Command, Outcome, StoreError};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
@@ -14,11 +13,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use crate::error::{describe, failed_with, no_answer, none_failed, not_sent, still_waiting};
+use crate::error::{failed_with, no_answer, none_failed, not_sent, still_waiting};
 use crate::hosts::{ask, is_writable};
-use crate::pooler::{greeted_pid, is_direct};
+use crate::pooler::greeted_pid;
 use crate::records::Records;
-use crate::source::{CONNECT_PATIENCE, Driver, Source};
+use crate::session::Session;
+use crate::source::{Driver, Source};
 
 /// How long a renewal may keep other work waiting, if its caller never gives up on it.
 const RENEWAL_PATIENCE: Duration = Duration::from_secs(5);
@@ -103,7 +103,6 @@ impl Keeper {
             last_use: last_use.clone(),
             queue,
             client: None,
-            is_direct: false,
             abandoned: None,
         };
         let work = move || {
@@ -171,9 +170,7 @@ struct Worker {
     records: Arc<Records>,
     last_use: Arc<LastUse>,
     queue: mpsc::UnboundedReceiver<Job>,
-    client: Option<ClientWrapper>,
-    /// Whether the newest connection leads to Postgres itself, and not to a pooler.
-    is_direct: bool,
+    client: Option<Session>,
     /// Holds the connection of a renewal that could not be ended, until it answers. With its process id.
     abandoned: Option<(JoinHandle<()>, Option<i32>)>,
 }
@@ -197,16 +194,11 @@ impl Worker {
     }
 
     /// Takes the connection, or opens one if it is lost.
-    async fn connect(&mut self) -> Result<ClientWrapper, String> {
+    async fn connect(&mut self) -> Result<Session, String> {
         if let Some(client) = self.client.take().filter(|client| !client.is_closed()) {
             return Ok(client);
         }
-        let client = self.source.open(Driver::ThisRuntime).await?;
-        let is_direct = timeout(CONNECT_PATIENCE, is_direct(&client))
-            .await
-            .map_err(|_| no_answer(CONNECT_PATIENCE))?;
-        self.is_direct = is_direct.map_err(|error| describe(&error))?;
-        Ok(client)
+        self.records.begin_session(self.source.open(Driver::ThisRuntime).await?).await
     }
 
     async fn renew(&mut self, commands: &[Command], mut reply: oneshot::Sender<Renewed>) {
@@ -258,7 +250,7 @@ impl Worker {
         }
     }
 
-    async fn keep_if_writable(&mut self, client: ClientWrapper) {
+    async fn keep_if_writable(&mut self, client: Session) {
         match timeout(ANSWER_PATIENCE, is_writable(&client)).await {
             Ok(Ok(true)) => self.client = Some(client),
             _ => close(client).await,
@@ -276,7 +268,7 @@ impl Worker {
     ///
     /// Unlike other calls it may be cancelled, even as it waits for a standby: that leaves only a longer
     /// lease, and the next renewal writes and waits again.
-    async fn abandon(&mut self, client: ClientWrapper) {
+    async fn abandon(&mut self, client: Session) {
         let ends_within = async |time| timeout(time, client.batch_execute("")).await.is_ok();
         if ends_within(GRACE).await {
             self.client = Some(client);
@@ -284,7 +276,7 @@ impl Worker {
         }
         // PgBouncer 1.18 can crash on this driver's cancel request, which does not wait to be hung up on.
         // Otherwise two are sent, as one that comes between two statements does nothing.
-        for _ in 0..if self.is_direct { 2 } else { 0 } {
+        for _ in 0..if client.is_direct { 2 } else { 0 } {
             let Ok(Ok(())) = timeout(CANCEL_PATIENCE, self.source.cancel(&client)).await else {
                 break;
             };
@@ -300,7 +292,7 @@ impl Worker {
 
     async fn find_stalled(&mut self, pid: Option<i32>) -> Option<Stalled> {
         let client = self.connect().await.ok()?;
-        let backend = pid.filter(|_| self.is_direct);
+        let backend = pid.filter(|_| client.is_direct);
         let sql = count_sql(&self.records.tag, backend);
         let count = match timeout(ANSWER_PATIENCE, ask(&client, &sql)).await {
             Ok(Ok(count)) => count.and_then(|count| count.parse().ok()),
@@ -317,7 +309,7 @@ impl Worker {
     }
 }
 
-pub(crate) async fn close(client: ClientWrapper) {
+pub(crate) async fn close(client: Session) {
     drop(client);
     sleep(EXIT_TIME).await;
 }

@@ -16,6 +16,7 @@ mod records;
 mod save;
 mod scan;
 mod schema;
+mod session;
 mod set_up;
 mod source;
 mod state;

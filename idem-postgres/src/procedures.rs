@@ -1,4 +1,4 @@
-//! Calls the procedures in `sql/`, each in one round trip and by an unnamed statement.
+//! Calls the procedures in `sql/`, each in one round trip.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -8,17 +8,16 @@ use idem_core::{
     Action, Command, Entry, Now, Phase, Purged, Record, RecordId, Retention, Sealed, StoreError,
     Timestamp,
 };
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Row};
 
 use crate::clock::{Asked, Timekeeper};
 use crate::error::damaged;
 use crate::failure::Failure;
 use crate::schema::{CLOCK, Names, REPLY_BYTES};
+use crate::session::{Parameter, Session};
 use crate::state;
 use crate::write::Write;
-
-pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 #[derive(Debug)]
 pub(crate) struct Procedures {
@@ -50,11 +49,19 @@ impl Procedures {
         }
     }
 
+    /// The calls that requests make.
+    pub(crate) fn frequent(&self) -> [&str; 5] {
+        [&self.apply, &self.claim_one, &self.complete_one, &self.append_one, &self.swap]
+    }
+
     pub(crate) async fn now(&self, client: &Client) -> Result<Now, Failure> {
         let asked = self.time.ask();
         let reading = match asked.custom {
             Some(reading) => reading,
-            None => call(client, &format!("SELECT {CLOCK}"), &[]).await?.try_get(0)?,
+            None => {
+                let row = client.query_typed(&format!("SELECT {CLOCK}"), &[]).await?.pop();
+                row.ok_or_else(malformed)?.try_get(0)?
+            }
         };
         Ok(self.time.observe(asked, Timestamp(reading)))
     }
@@ -63,7 +70,7 @@ impl Procedures {
     /// An Append adds all of `entries` that have its id.
     pub(crate) async fn apply(
         &self,
-        client: &Client,
+        client: &Session,
         commands: &[&Command],
         entries: &[(&RecordId, &Entry)],
     ) -> Result<Vec<Answer>, Failure> {
@@ -117,7 +124,7 @@ impl Procedures {
     /// Like [`apply`](Self::apply), but only reads each command's record.
     pub(crate) async fn look(
         &self,
-        client: &Client,
+        client: &Session,
         commands: &[&Command],
     ) -> Result<Vec<Answer>, Failure> {
         let inspect = |command: &&Command| Command { id: command.id, action: Action::Inspect };
@@ -127,7 +134,7 @@ impl Procedures {
 
     async fn apply_many(
         &self,
-        client: &Client,
+        client: &Session,
         commands: &[&Command],
         entries: &[(&RecordId, &Entry)],
         asked: Asked,
@@ -207,7 +214,7 @@ impl Procedures {
     /// Says of each change whether it was made.
     pub(crate) async fn swap(
         &self,
-        client: &Client,
+        client: &Session,
         writes: &[Write],
     ) -> Result<Vec<Result<(), Missed>>, Failure> {
         fn column<'a, T>(writes: &'a [Write], get: impl Fn(&'a Record) -> T) -> Vec<Option<T>> {
@@ -248,7 +255,7 @@ impl Procedures {
         Ok(ids.iter().map(|id| written.contains(id).then_some(()).ok_or(Missed::Busy)).collect())
     }
 
-    pub(crate) async fn purge(&self, client: &Client, limit: usize) -> Result<Purged, Failure> {
+    pub(crate) async fn purge(&self, client: &Session, limit: usize) -> Result<Purged, Failure> {
         // The clock is read first, so that a step is noticed before anything is deleted.
         let ended_by = self.now(client).await?.earliest;
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
@@ -261,11 +268,11 @@ impl Procedures {
 }
 
 pub(crate) async fn call(
-    client: &Client,
+    client: &Session,
     sql: &str,
     parameters: &[Parameter<'_>],
 ) -> Result<Row, Failure> {
-    client.query_typed(sql, parameters).await?.pop().ok_or_else(malformed)
+    client.call(sql, parameters).await?.pop().ok_or_else(malformed)
 }
 
 /// `bytes_before` counts the responses that come earlier in the reply.

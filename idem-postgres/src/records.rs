@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
+use deadpool_postgres::ClientWrapper;
 use idem_core::{
     Clock, Command, Location, Outcome, Page, Purged, Save, Scan, Statement, StoreError,
 };
+use tokio::time::timeout;
 use tokio_postgres::Client;
 
 use crate::clock::Timekeeper;
-use crate::error::cannot_open;
+use crate::error::{cannot_open, describe, no_answer};
 use crate::failure::Failure;
 use crate::procedures::Procedures;
 use crate::scan::Skipped;
 use crate::schema::Names;
+use crate::session::Session;
 use crate::set_up::{self, Changes, Unusable};
+use crate::source::CONNECT_PATIENCE;
 use crate::{KIND, batch, scan, statement};
 
 #[derive(Debug)]
@@ -57,15 +61,22 @@ impl Records {
         Ok(Names::new(schema.unwrap_or("public"), table)?.set_up_sql())
     }
 
+    /// Gives why it could not, and the fix.
+    pub(crate) async fn begin_session(&self, client: ClientWrapper) -> Result<Session, String> {
+        let session =
+            timeout(CONNECT_PATIENCE, Session::begin(client, &self.procedures.frequent())).await;
+        session.map_err(|_| no_answer(CONNECT_PATIENCE))?.map_err(|error| describe(&error))
+    }
+
     pub(crate) async fn apply(
         &self,
-        client: &Client,
+        client: &Session,
         commands: &[Command],
     ) -> Result<Vec<Outcome>, StoreError> {
         batch::apply(client, &self.procedures, commands).await
     }
 
-    pub(crate) async fn purge(&self, client: &Client, limit: usize) -> Result<Purged, StoreError> {
+    pub(crate) async fn purge(&self, client: &Session, limit: usize) -> Result<Purged, StoreError> {
         match self.procedures.purge(client, limit).await {
             Ok(purged) => Ok(purged),
             Err(Failure::Locked) => Ok(Purged::default()),
@@ -73,7 +84,7 @@ impl Records {
         }
     }
 
-    pub(crate) async fn scan(&self, client: &Client, scan: &Scan) -> Result<Page, StoreError> {
+    pub(crate) async fn scan(&self, client: &Session, scan: &Scan) -> Result<Page, StoreError> {
         scan::page(client, &self.procedures, scan, &self.skipped).await.map_err(Failure::into_error)
     }
 

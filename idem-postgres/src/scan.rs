@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use idem_core::{Cursor, Entry, Page, RecordId, Row, Scan, StoreError, Timestamp, Wanted};
 use parking_lot::Mutex;
-use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use crate::error::damaged;
 use crate::failure::Failure;
-use crate::procedures::{Parameter, Procedures, array, call, malformed};
+use crate::procedures::{Procedures, array, call, malformed};
+use crate::session::{Parameter, Session};
 use crate::state;
 
 /// Each may be a read from disk, on a connection that requests share.
@@ -19,7 +19,7 @@ const MOST_ROWS: u16 = 2000;
 pub(crate) type Skipped = Mutex<HashSet<RecordId>>;
 
 pub(crate) async fn page(
-    client: &Client,
+    client: &Session,
     procedures: &Procedures,
     scan: &Scan,
     skipped: &Skipped,

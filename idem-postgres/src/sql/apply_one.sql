@@ -31,14 +31,11 @@ BEGIN
                         FOR UPDATE SKIP LOCKED);
         written := FOUND;
     ELSE
-        PERFORM FROM {records} seen WHERE seen.id = record_id;
-        IF NOT FOUND THEN
-            INSERT INTO {records} (expires_at, lease_until, taken_over, id, fingerprint, owner, label)
-            VALUES (expiry, now_at + least(lease, {never} - now_at), false, record_id, request, token,
-                    new_label)
-            ON CONFLICT (id) DO NOTHING;
-            written := FOUND;
-        END IF;
+        INSERT INTO {records} (expires_at, lease_until, taken_over, id, fingerprint, owner, label)
+        SELECT expiry, now_at + least(lease, {never} - now_at), false, record_id, request, token, new_label
+        WHERE NOT EXISTS (SELECT FROM {records} seen WHERE seen.id = record_id)
+        ON CONFLICT (id) DO NOTHING;
+        written := FOUND;
     END IF;
 
     IF written THEN

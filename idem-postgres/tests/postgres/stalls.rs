@@ -82,6 +82,26 @@ async fn a_missing_standby_never_holds_more_than_five_of_pgbouncers_backends() {
 }
 
 #[tokio::test]
+async fn a_statement_timeout_does_not_end_the_wait_for_a_standby() {
+    let cluster = Cluster::start();
+    let admin = client(&cluster.url).await;
+    drop(PostgresStore::connect(&cluster.url).await.unwrap());
+    let urls = [cluster.url.clone(), cluster.run("pgbouncer")];
+    admin.batch_execute("ALTER ROLE CURRENT_USER SET statement_timeout = '2s'").await.unwrap();
+    let stores = join_all(urls.iter().map(|url| PostgresStore::connect(url))).await;
+    admin.batch_execute("ALTER ROLE CURRENT_USER RESET statement_timeout").await.unwrap();
+    cluster.lose_standby().await;
+
+    let calls = (1..).zip(&stores).map(|(key, store)| async move {
+        timeout(Duration::from_secs(4), store.as_ref().unwrap().apply(vec![claim(key, 1)])).await
+    });
+    for answer in join_all(calls).await {
+        assert!(answer.is_err(), "{answer:?}");
+    }
+    assert_eq!(value::<i64>(&admin, "SELECT count(*) FROM idem_records").await, 0);
+}
+
+#[tokio::test]
 async fn a_dropped_call_keeps_its_place_for_as_long_as_it_runs() {
     let database = Database::new().await;
     let store = database.builder().calls_in_flight(1).connect(&database.url).await.unwrap();
