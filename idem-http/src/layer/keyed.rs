@@ -1,7 +1,6 @@
 //! Runs a keyed request's handler through the engine.
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -58,7 +57,8 @@ impl<B: HttpBody<Data = Bytes>> Keyed<B> {
         let ((early, stream), engine) = (oneshot::channel(), responder.settings.engine.clone());
         let operation = work.operation.clone();
         let perform = |run| work.perform(run, handler, Delivery::EarlyIfStream(early));
-        responder.stream_or_answer(stream, pin!(engine.execute(operation, perform))).await
+        // Boxed, to keep each of a request's futures under 1 kB, where allocators are much faster.
+        responder.stream_or_answer(stream, Box::pin(engine.execute(operation, perform))).await
     }
 
     /// [`run`](Self::run) for a handler that is not `Send`. It must be called inside a `LocalSet`.
@@ -76,7 +76,7 @@ impl<B: HttpBody<Data = Bytes>> Keyed<B> {
         let ((early, stream), engine) = (oneshot::channel(), responder.settings.engine.clone());
         let operation = work.operation.clone();
         let perform = |run| work.perform(run, handler, Delivery::EarlyIfStream(early));
-        responder.stream_or_answer(stream, pin!(engine.execute_local(operation, perform))).await
+        responder.stream_or_answer(stream, Box::pin(engine.execute_local(operation, perform))).await
     }
 
     /// [`run`](Self::run) for a handler that borrows. It has no task of its own, so dropping this future
@@ -122,7 +122,7 @@ impl<B: HttpBody> Work<B> {
         let (handled, settlement) = match handler(self.request).await {
             Ok(response) => {
                 let capture = capture(&self.settings, &run, self.routing, response, &mut delivery);
-                let (response, settlement) = capture.await;
+                let (response, settlement) = Box::pin(capture).await;
                 (response.map(Ok), settlement)
             }
             Err(error) => (Some(Err(error)), run.settlement(Ending::Failed, Vec::new)),

@@ -33,9 +33,8 @@ pub(super) async fn receive<B: HttpBody<Data = Bytes>>(
     }
     // By way of `sleep`, which copes with a duration too long for the clock.
     let deadline = || sleep(settings.request_timeout).deadline();
-    let body =
-        Body::buffer(body, Reading { limit, deadline, room, purpose: Purpose::Request }, |_| ())
-            .await;
+    let reading = Reading { limit, deadline, room, purpose: Purpose::Request };
+    let body = Box::pin(Body::buffer(body, reading, |_| ())).await;
     let bytes = match body.whole() {
         // Some servers report a cancelled stream as a clean end.
         Ok(whole) if whole.data.len() as u64 >= promised => whole.data.clone(),

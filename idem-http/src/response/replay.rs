@@ -1,6 +1,5 @@
 //! Turns the engine's answer into a response: the handler's own, a replay or a refusal.
 
-use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -44,7 +43,7 @@ impl Responder {
     pub(crate) async fn stream_or_answer<R: HttpBody<Data = Bytes>, E>(
         self,
         stream: oneshot::Receiver<Response<Body<R>>>,
-        execution: Pin<&mut impl Future<Output = Executed<R, E>>>,
+        execution: impl Future<Output = Executed<R, E>> + Unpin,
     ) -> Handled<R, E> {
         match select(stream, execution).await {
             Either::Left((Ok(stream), _)) => Ok(stream),
