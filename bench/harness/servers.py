@@ -112,6 +112,7 @@ PEERS = (
     Server("rustango", _peer("rustango"), (Store.SQLITE, Store.POSTGRES)),
     Server("cratestack", _peer("cratestack"), (Store.POSTGRES,)),
     AUTUMN,
+    Server(AUTUMN.name, _autumn("peer-autumn-sqlite", "sqlite"), (Store.SQLITE,)),
 )
 
 
