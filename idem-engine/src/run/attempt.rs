@@ -14,6 +14,7 @@ use crate::config::LONGEST;
 use crate::json;
 use crate::memory::Room;
 use crate::operation::{Operation, Policy, Settlement, Source};
+use crate::run::finish_with::finish_with;
 use crate::run::state::Run;
 use crate::run::step_error::StepError;
 use crate::run::steps::{self, Step};
@@ -105,9 +106,7 @@ impl Attempt {
     ) -> impl Future<Output = Result<(), StepError>> + use<'a, I> {
         let input = json::encode(input);
         async move {
-            steps::finish_with(&self.0, name, input)
-                .await
-                .map_err(|problem| steps::error(name, problem))
+            finish_with(&self.0, name, input).await.map_err(|problem| steps::error(name, problem))
         }
     }
 

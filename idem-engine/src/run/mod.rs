@@ -13,6 +13,7 @@
 pub(crate) mod attempt;
 mod claim;
 pub(crate) mod context;
+mod finish_with;
 pub(crate) mod recorder;
 mod settle;
 mod silence;

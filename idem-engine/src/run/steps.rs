@@ -9,7 +9,7 @@ use idem_core::{Effect, derived_key};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::journal::{Kind, NamedFinisher, Note, StepState};
+use crate::journal::{Kind, Note, StepState};
 use crate::memory::UNCOUNTED_BYTES;
 use crate::operation::Refused;
 use crate::run::context::Interruption;
@@ -158,47 +158,11 @@ async fn interrupt_if_asked(run: &Run, name: &str) -> Result<(), StepProblem> {
     }
 }
 
-/// Records the finisher's name and input, and then has the store hold the record for it.
-pub(crate) async fn finish_with(
-    run: &Run,
-    name: &str,
-    input: Result<Vec<u8>, serde_json::Error>,
-) -> Result<(), StepProblem> {
-    let input = fitting(input).ok_or(StepProblem::Unrecordable)?;
-    let Some(owner) = &run.owner else { return Ok(()) };
-    if run.operation.policy.at_most_once {
-        return Err(StepProblem::AtMostOnce);
-    } else if !owner.context.finisher_names.lock().contains(name) {
-        return Err(StepProblem::UnknownFinisher);
-    }
-    check_name(name)?;
-
-    let recorder = Recorder::of(run).await?;
-    let (is_named, tries) = {
-        let progress = &mut *recorder.progress.lock();
-        progress.has_finisher = true;
-        let journal = &progress.journal;
-        (journal.finisher.as_ref().is_some_and(|named| named.name == name), journal.tries)
-    };
-    if !is_named {
-        let content = &NamedFinisher::content(run.operation.policy.retention, &input);
-        recorder
-            .append(recorder.take_number(), Note { kind: Kind::Finisher, name, content })
-            .await?;
-    }
-    // Once it has been tried, the finisher keeps its own schedule.
-    if tries == 0 {
-        recorder.schedule_finisher(Some(owner.context.limits.finish_after)).await?;
-    }
-    run.say(Effect::MayHappen);
-    Ok(())
-}
-
-fn check_name(name: &str) -> Result<(), StepProblem> {
+pub(super) fn check_name(name: &str) -> Result<(), StepProblem> {
     (1..=255).contains(&name.len()).then_some(()).ok_or(StepProblem::Name)
 }
 
-fn fitting(json: Result<Vec<u8>, serde_json::Error>) -> Option<Vec<u8>> {
+pub(super) fn fitting(json: Result<Vec<u8>, serde_json::Error>) -> Option<Vec<u8>> {
     json.ok().filter(|json| json.len() <= MAX_STEP_BYTES)
 }
 

@@ -1,4 +1,4 @@
-//! Follows the store's outages: logs them, and says when silent owners have had time to come back.
+//! Follows the store's writes and failures, to say whether a silent owner could have renewed its lease.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -7,12 +7,7 @@ use idem_core::StoreError;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::telemetry;
-
-const LOG_EVERY: Duration = Duration::from_secs(10);
-/// An outage is logged as over only after this long with no failure, so that a store that comes and
-/// goes does not fill the log.
-const CALM: Duration = Duration::from_secs(3);
+use crate::store::outage_log::OutageLog;
 
 pub(crate) struct Health {
     harmless_outage: Duration,
@@ -31,7 +26,7 @@ struct Trouble {
     /// When the engine will have watched a shared store for long enough. `None` until the store first answers.
     too_new_until: Option<Instant>,
     recovering_until: Instant,
-    outage: Option<Outage>,
+    log: OutageLog,
 }
 
 /// What the engine knows of whether a live owner could have renewed lately.
@@ -45,13 +40,6 @@ pub(crate) enum Standing {
     Recovering,
 }
 
-struct Outage {
-    began: Instant,
-    last_failure: Instant,
-    last_logged: Instant,
-    failures: u64,
-}
-
 impl Health {
     /// `is_shared` says that the store was there before this engine, which may so have missed an outage.
     pub(crate) fn new(harmless_outage: Duration, after_outage: Duration, is_shared: bool) -> Self {
@@ -62,7 +50,7 @@ impl Health {
             has_written: false,
             too_new_until: (!is_shared).then_some(started),
             recovering_until: started,
-            outage: None,
+            log: OutageLog::default(),
         };
         Self {
             harmless_outage,
@@ -78,16 +66,7 @@ impl Health {
         let (now, mut trouble) = (Instant::now(), self.trouble.lock());
         self.is_troubled.store(true, Relaxed);
         trouble.has_failed_since_last_write = true;
-        let outage = trouble.outage.get_or_insert_with(|| {
-            telemetry::outage_began(error);
-            Outage { began: now, last_failure: now, last_logged: now, failures: 0 }
-        });
-        (outage.last_failure, outage.failures) = (now, outage.failures + 1);
-        if now - outage.last_logged >= LOG_EVERY {
-            outage.last_logged = now;
-            telemetry::outage_goes_on(error, outage.failures, now - outage.began);
-        }
-        telemetry::store_failed();
+        trouble.log.failed(now, error);
     }
 
     /// Only a write shows that owners can renew again: a store that is read-only or locked still answers.
@@ -109,11 +88,9 @@ impl Health {
             trouble.recovering_until = now + self.after_outage;
         }
         trouble.has_written |= has_written;
-        if let Some(outage) = trouble.outage.take_if(|outage| now - outage.last_failure >= CALM) {
-            telemetry::outage_ended(outage.failures, outage.last_failure - outage.began);
-        }
+        trouble.log.answered(now);
         let awaits_write = trouble.has_failed_since_last_write || !trouble.has_written;
-        self.is_troubled.store(awaits_write || trouble.outage.is_some(), Relaxed);
+        self.is_troubled.store(awaits_write || trouble.log.awaits_an_end(), Relaxed);
     }
 
     /// The engine is about to stop calling the store, and so could miss an outage, as one that has just started could have.
