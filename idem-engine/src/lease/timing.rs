@@ -21,8 +21,11 @@ pub(crate) struct Timing {
     pub(crate) harmless_outage: Duration,
     /// How often a quiet engine calls its store, so that it sees any longer outage.
     pub(crate) watch_every: Duration,
-    /// After such an outage, how long nothing is taken over. An owner may have to give up a renewal that
-    /// hangs before it can send another.
+    /// The longest that an engine which is watching its store goes without a write or a failure: two
+    /// `watch_every` until its next call, and one for the answer.
+    pub(crate) longest_gap: Duration,
+    /// After an outage that was not harmless, how long nothing is taken over. An owner may have to give
+    /// up a renewal that hangs before it can send another.
     pub(crate) after_outage: Duration,
     /// How long a takeover waits once the store has taken a write. An owner whose renewals are failing
     /// tries again at least five times a second, so it gets in first.
@@ -36,6 +39,7 @@ pub(crate) struct Timing {
 
 impl Timing {
     pub(crate) fn of(lease: Duration, deadline: Duration) -> Self {
+        let watch_every = (lease / 6).clamp(Duration::from_millis(250), Duration::from_secs(5));
         Self {
             lease,
             look_every: lease / 12,
@@ -44,7 +48,8 @@ impl Timing {
             renewal_deadline: deadline.min(lease / 3),
             slowest_claim: lease / 2,
             harmless_outage: lease / 6,
-            watch_every: (lease / 6).clamp(Duration::from_millis(250), Duration::from_secs(5)),
+            watch_every,
+            longest_gap: watch_every * 3,
             after_outage: lease / 2,
             second_look: Duration::from_millis(500).min(lease / 6),
             release_again_for: lease,

@@ -69,7 +69,8 @@ impl Context {
     ) -> io::Result<Arc<Self>> {
         let (deadline, location) = (limits.deadline, store.profile().durable);
         let timing = Timing::of(limits.lease, deadline);
-        let health = Health::new(timing.harmless_outage, timing.after_outage, location.is_some());
+        let health = Health::new(timing.harmless_outage, timing.after_outage, location.is_some())
+            .with_longest_gap(timing.longest_gap);
         let idle = Idle::new(location.is_some().then_some(timing.idle_after));
         let batcher = Batcher::new(store, deadline, health, idle, runtime.clone());
         let store = StoreClient { batcher: Arc::clone(&batcher), deadline };

@@ -88,8 +88,13 @@ impl StoreClient {
             label: None,
         };
         let command = Command { id: RecordId(rand::random()), action: Action::Claim(claim) };
-        // A store that is full gives no `Acquired`, yet its owners can renew.
-        self.send(&command).await.map(|_| self.batcher.health.answered(Instant::now(), true))
+        if self.send(&command).await?.outcome == Outcome::Full {
+            let (health, now) = (&self.batcher.health, Instant::now());
+            health.was_full(now);
+            // It is no outage, or a store that stays full would never allow a takeover.
+            health.answered(now, true);
+        }
+        Ok(())
     }
 
     async fn send_until_answered(

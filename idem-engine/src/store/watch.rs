@@ -15,7 +15,6 @@ pub(crate) async fn watch_for_ever(store: StoreClient, every: Duration, is_share
     loop {
         sleep(every).await;
         if idle.is_idle() {
-            health.stop_watching();
             idle.sleep().await;
         } else if health.needs_a_write(if is_shared { every } else { Duration::MAX })
             && timeout(every, store.probe()).await.is_err()

@@ -205,3 +205,82 @@ async fn a_dead_servers_key_is_taken_over_even_if_each_retry_meets_a_new_server(
     }
     assert_eq!(world.server().run(job("a")).await.unwrap(), ran(2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_read_does_not_show_an_idle_engine_that_the_store_has_been_taking_writes() {
+    let world = World::new().durable();
+    let (owner, idle) = (world.server_with(Engine::builder().max_run(99 * LEASE)), world.server());
+    let _running = owner.begin(job("a"), 99 * LEASE).await;
+    sleep(10 * LEASE).await;
+    idle.engine.inspect(&job("b").scoped_key().unwrap()).await.unwrap();
+    owner.link.set(Health::FailBefore);
+    sleep(2 * LEASE).await;
+    assert_refused!(idle.run(job("a")).await, Refused::InUse);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_was_frozen_allows_for_an_outage_that_it_missed() {
+    let world = World::new().durable();
+    let (owner, frozen) = (world.server(), world.server());
+    let _running = owner.begin(job("a"), 9 * LEASE).await;
+    sleep(LEASE).await;
+    owner.link.set(Health::FailBefore);
+    // No task runs while the time passes.
+    tokio::time::advance(2 * LEASE).await;
+    assert_refused!(frozen.run(job("a")).await, Refused::InUse);
+    sleep(LEASE / 2).await;
+    assert_eq!(frozen.run(job("a")).await.unwrap(), ran(2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_an_outage_of_part_of_the_store_a_live_owner_has_time_to_come_back() {
+    for how in [Unreachable::FailsItsCommand, Unreachable::FailsTheCall] {
+        let world = World::new().durable();
+        let (owner, other) = (world.server(), world.server());
+        let _running = owner.begin(job("a"), 9 * LEASE).await;
+        let down = Some((job("a").scoped_key().unwrap().record_id(), how));
+        [&owner, &other].iter().for_each(|server| *server.spy.unreachable.lock() = down);
+        for second in 1..=120 {
+            sleep(SECOND).await;
+            other.run(job(second)).await.unwrap();
+        }
+        assert_refused!(other.run(job("a")).await, Refused::Store(_));
+        *other.spy.unreachable.lock() = None;
+        for _ in 0..25 {
+            assert_refused!(other.run(job("a")).await, Refused::InUse);
+            sleep(SECOND).await;
+        }
+        *owner.spy.unreachable.lock() = None;
+        assert_eq!(patiently(&other, || job("a")).await.unwrap(), replayed(1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_keeps_failing_delays_the_takeover_of_another_by_half_a_lease_at_most() {
+    let world = World::new().durable();
+    let (dead, other) = (world.server(), world.server());
+    let _running = dead.begin(job("a"), 9 * LEASE).await;
+    dead.link.set(Health::FailBefore);
+    let damaged = job("damaged").scoped_key().unwrap().record_id();
+    *other.spy.unreachable.lock() = Some((damaged, Unreachable::FailsItsCommand));
+    let (retrying, began) = (other.clone(), Instant::now());
+    tokio::spawn(async move {
+        while retrying.run(job("damaged")).await.is_err() {
+            sleep(SECOND).await;
+        }
+    });
+    assert_eq!(patiently(&other, || job("a")).await.unwrap(), ran(2));
+    assert!(began.elapsed() < LEASE * 3 / 2 + 5 * SECOND, "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_store_does_not_show_that_an_owner_could_have_renewed() {
+    let world = World::on(memory().capacity(1)).durable();
+    let (owner, other) = (world.server(), world.server());
+    let _running = owner.begin(job("a"), 9 * LEASE).await;
+    owner.link.set(Health::FailBefore);
+    sleep(2 * LEASE).await;
+    assert_refused!(other.run(job("a")).await, Refused::InUse);
+    sleep(LEASE / 2).await;
+    assert_eq!(other.run(job("a")).await.unwrap(), ran(2));
+}

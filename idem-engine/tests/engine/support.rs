@@ -1,14 +1,16 @@
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 use idem_core::{
-    Action, Clock, Command, Location, Outcome, Page, Profile, Purged, Scan, Store, StoreError,
-    Timestamp, async_trait,
+    Action, Clock, Command, Location, Outcome, Page, Profile, Purged, RecordId, Scan, Store,
+    StoreError, Timestamp, async_trait,
 };
 use idem_engine::{Attempt, Done, Engine, EngineBuilder, Job, MemoryStore, Refused, RunError};
 use idem_testkit::FailingStore;
+use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
@@ -76,6 +78,7 @@ impl World {
             busy: Mutex::default(),
             swallowed: Mutex::default(),
             polls: Mutex::default(),
+            unreachable: Mutex::default(),
             is_durable: self.is_durable,
         });
         Server {
@@ -140,7 +143,16 @@ pub(crate) struct Spy {
     pub(crate) swallowed: Mutex<u32>,
     /// How many scans and purges there have been.
     pub(crate) polls: Mutex<u32>,
+    /// A record that is out of reach while the others are not, as when one node of a cluster is down.
+    pub(crate) unreachable: Mutex<Option<(RecordId, Unreachable)>>,
     is_durable: bool,
+}
+
+/// What fails when a call has a command for a record that is out of reach.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unreachable {
+    FailsItsCommand,
+    FailsTheCall,
 }
 
 #[async_trait]
@@ -152,6 +164,20 @@ impl Store for Spy {
         }
         if count_down(&self.busy) {
             return Ok(vec![Outcome::Busy; commands.len()]);
+        }
+        let unreachable = *self.unreachable.lock();
+        if let Some((id, how)) =
+            unreachable.filter(|(id, _)| commands.iter().any(|it| it.id == *id))
+        {
+            let (error, mut outcomes) = (StoreError::new("its node is down"), Vec::new());
+            for command in commands {
+                match how {
+                    Unreachable::FailsTheCall => return Err(error),
+                    _ if command.id == id => outcomes.push(Outcome::Failed(error.clone())),
+                    _ => outcomes.extend(self.store.apply(vec![command]).await?),
+                }
+            }
+            return Ok(outcomes);
         }
         let outcomes = self.store.apply(commands).await;
         let latency = *self.latency.lock();
@@ -212,3 +238,19 @@ macro_rules! assert_refused {
     }};
 }
 pub(crate) use assert_refused;
+
+/// Each counter's value and each histogram's number of samples, by its name and labels.
+pub(crate) fn counts(recorder: &DebuggingRecorder) -> BTreeMap<String, usize> {
+    let mut seen = BTreeMap::new();
+    for (key, _, _, value) in recorder.snapshotter().snapshot().into_vec() {
+        let labels: String =
+            key.key().labels().map(|label| format!(" {}", label.value())).collect();
+        let count = match value {
+            DebugValue::Counter(count) => count as usize,
+            DebugValue::Histogram(samples) => samples.len(),
+            other => panic!("{other:?}"),
+        };
+        seen.insert(format!("{}{labels}", key.key().name()), count);
+    }
+    seen
+}
