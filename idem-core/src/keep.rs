@@ -13,6 +13,9 @@ pub enum Ending {
     Result,
     /// By turning the request down before doing anything.
     Rejected,
+    /// By telling the client to try again, before doing anything. Unlike a rejection, it leaves an earlier
+    /// run's finisher to run.
+    Deferred,
     /// With an error or a panic, perhaps after having its effect.
     Failed,
     /// By being stopped at the time limit, which counts as a crash.

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use idem_core::{Ending, Phase, Record, RecordId, Row, Scan, StoreError, Timestamp, Wanted};
+use idem_core::{Ending, Phase, Record, RecordId, Row, Scan, StoreError, Timestamp, Token, Wanted};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
@@ -31,12 +31,22 @@ use crate::telemetry;
 const MOST_AT_ONCE: usize = 64;
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 const LONGEST_BETWEEN_TRIES: Duration = Duration::from_secs(60 * 60);
+/// How long a record whose finisher this server lacks is passed over, unless it gets a new owner.
+const UNKNOWN_FOR: Duration = Duration::from_secs(10 * 60);
 
 /// Gives `None` if the input does not decode.
 type Finisher = Arc<dyn Fn(Attempt, &[u8]) -> Option<BoxFuture<'static, Settlement>> + Send + Sync>;
 
 #[derive(Default)]
-pub(crate) struct Finishers(Mutex<Option<HashMap<String, Finisher>>>);
+pub(crate) struct Finishers(Mutex<Registry>);
+
+#[derive(Default)]
+struct Registry {
+    by_name: HashMap<String, Finisher>,
+    is_looking: bool,
+    /// When each record, under its owner of then, was found to need a finisher that is not here.
+    unknown: HashMap<(RecordId, Token), Instant>,
+}
 
 impl Finishers {
     pub(crate) fn register<I, F>(
@@ -51,22 +61,33 @@ impl Finishers {
         let finisher: Finisher = Arc::new(move |attempt, input| {
             Some(finish.clone()(attempt, serde_json::from_slice(input).ok()?).boxed())
         });
-        let mut finishers = self.0.lock();
-        if finishers.is_none() {
+        let mut registry = self.0.lock();
+        if !std::mem::replace(&mut registry.is_looking, true) {
             context.runtime.spawn(look_for_ever(Arc::downgrade(context), Arc::downgrade(self)));
         }
-        finishers.get_or_insert_default().insert(name.to_owned(), finisher);
+        registry.by_name.insert(name.to_owned(), finisher);
+        registry.unknown.clear();
         context.finisher_names.lock().insert(name.to_owned());
     }
 
     /// A finisher may hold the engine, which could then never be dropped.
     pub(crate) fn clear(&self) {
-        let finishers = self.0.lock().as_mut().map(std::mem::take);
+        let finishers = std::mem::take(&mut self.0.lock().by_name);
         drop(finishers);
     }
 
-    fn get(&self, name: &str) -> Option<Finisher> {
-        self.0.lock().as_ref()?.get(name).cloned()
+    /// Remembers the record if this server cannot finish it. `name` is `None` if its journal cannot be read.
+    fn find(&self, row: &Row, name: Option<&str>) -> Option<Finisher> {
+        let mut registry = self.0.lock();
+        let finisher = name.and_then(|name| registry.by_name.get(name)).cloned();
+        if finisher.is_none() {
+            registry.unknown.insert((row.id, row.record.owner), Instant::now());
+        }
+        finisher
+    }
+
+    fn is_unknown(&self, row: &Row) -> bool {
+        self.0.lock().unknown.contains_key(&(row.id, row.record.owner))
     }
 }
 
@@ -90,6 +111,7 @@ async fn start_those_due(
     finishers: &Arc<Finishers>,
     turns: &Arc<Semaphore>,
 ) -> Result<(), StoreError> {
+    finishers.0.lock().unknown.retain(|_, since| since.elapsed() < UNKNOWN_FOR);
     let mut scan = Scan::of(Wanted::WithFinisher);
     loop {
         let page = context.store.scan(scan.clone()).await?;
@@ -101,7 +123,9 @@ async fn start_those_due(
             context.store.batcher.idle.note_use(Instant::now());
         }
         let after = context.limits.finish_after;
-        for row in page.rows.into_iter().filter(|row| is_due(&row.record, page.now, after)) {
+        let is_to_start =
+            |row: &Row| is_due(&row.record, page.now, after) && !finishers.is_unknown(row);
+        for row in page.rows.into_iter().filter(is_to_start) {
             let Ok(turn) = Arc::clone(turns).acquire_owned().await else { return Ok(()) };
             let finish = finish(Arc::clone(context), Arc::clone(finishers), row.id, row.record);
             tokio::spawn(finish.map(|_| drop(turn)));
@@ -130,9 +154,8 @@ async fn finish(
     let fingerprint = seen.fingerprint;
     let named =
         Journal::open(&context.sealer, id, fingerprint, &row.journal).and_then(|it| it.finisher);
-    let Some((finisher, named)) =
-        named.and_then(|named| Some((finishers.get(&named.name)?, named)))
-    else {
+    let finisher = finishers.find(&row, named.as_ref().map(|named| &*named.name));
+    let Some((finisher, named)) = finisher.zip(named) else {
         // Another server may have it.
         telemetry::finisher_unknown(id);
         return None;
@@ -142,7 +165,7 @@ async fn finish(
     let operation =
         Operation { id, fingerprint, policy, caller: Default::default(), source: Source::Finisher };
     let work = async |attempt: Attempt| {
-        let settlement = try_once(&context, &attempt, &named, finisher).await;
+        let settlement = try_once(&context, &attempt, &named, finisher, seen.finish_at()).await;
         ((), settlement.unwrap_or(Settlement::Release))
     };
     task::new(&context, operation, work).await.ok().map(drop)
@@ -153,10 +176,15 @@ async fn try_once(
     attempt: &Attempt,
     named: &NamedFinisher,
     finisher: Finisher,
+    due_at: Option<Timestamp>,
 ) -> Result<Settlement, StepProblem> {
     let (run, name) = (&*attempt.0, &named.name);
     let (id, limits) = (run.operation.id, context.limits);
     let recorder = Recorder::of(run).await?;
+    // Between the scan and the claim, another run may have called the finisher off or put it back.
+    if recorder.progress.lock().finish_at != due_at {
+        return Ok(Settlement::Release);
+    }
     let (input, tried): (Bytes, _) = match &mut recorder.progress.lock().journal {
         Journal { finisher: Some(current), tries, .. } if current.name == *name => {
             *tries += 1;

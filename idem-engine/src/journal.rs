@@ -28,6 +28,7 @@ pub(crate) enum Kind {
 }
 
 /// One entry, opened. Its name is at most 255 bytes long.
+#[derive(Clone, Copy)]
 pub(crate) struct Note<'a> {
     pub(crate) kind: Kind,
     pub(crate) name: &'a str,
@@ -130,6 +131,10 @@ impl Journal {
             Kind::Revived => self.tries = 0,
         }
         Some(())
+    }
+
+    pub(crate) fn has_unknown_outcome(&self) -> bool {
+        self.steps.values().any(|(_, state)| matches!(state, StepState::Started))
     }
 
     fn has_finished(&self, name: &str) -> bool {

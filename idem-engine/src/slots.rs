@@ -64,8 +64,8 @@ impl<T> Slots<T> {
 }
 
 impl<T> Slot<T> {
-    pub(crate) fn update(&self, change: impl FnOnce(&mut T)) {
-        self.slots.with(self.id, change);
+    pub(crate) fn update<R>(&self, change: impl FnOnce(&mut T) -> R) -> Option<R> {
+        self.slots.with(self.id, change)
     }
 
     pub(crate) fn leave_with_news(self) {

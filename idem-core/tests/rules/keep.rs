@@ -34,6 +34,11 @@ fn the_ending_the_effect_and_the_route_decide_what_becomes_of_the_key() {
             [Release, Complete, Release, Release],
             [Release, Complete, Release, Release],
         ),
+        (
+            Ending::Deferred,
+            [Release, Complete, Release, Release],
+            [Release, Complete, Release, Release],
+        ),
         (Ending::Failed, [Release, Complete, Release, Lapse], [Lapse, Complete, Release, Lapse]),
         (Ending::Stopped, [Lapse, Complete, Lapse, Lapse], [Lapse, Complete, Lapse, Lapse]),
     ] {

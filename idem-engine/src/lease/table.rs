@@ -1,6 +1,6 @@
 //! The keys that this engine holds or is taking over.
 
-use idem_core::{Fingerprint, RecordId, Token};
+use idem_core::{Entry, Fingerprint, RecordId, Token};
 use tokio::time::Instant;
 
 use crate::slots::Slots;
@@ -11,6 +11,20 @@ pub(crate) struct Lease {
     pub(crate) fingerprint: Fingerprint,
     pub(crate) token: Token,
     pub(crate) state: LeaseState,
+    /// Boxed, because most runs leave none.
+    pub(crate) leftovers: Option<Box<Leftovers>>,
+}
+
+/// What the store must be told before a run that has no result gives its lease up.
+#[derive(Default)]
+pub(crate) struct Leftovers {
+    /// Entries of steps that were dropped while they waited for the store. The second of each pair has no
+    /// content, for a store that has no room for the first.
+    pub(crate) entries: Vec<[Entry; 2]>,
+    /// The run refused its request, so its finisher is called off unless a step is recorded.
+    pub(crate) is_turned_down: bool,
+    /// The run scheduled a finisher, whose pause should count from the run's end.
+    pub(crate) postpones_finisher: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -14,7 +14,7 @@ use crate::config::LONGEST;
 use crate::json;
 use crate::memory::Room;
 use crate::operation::{Operation, Policy, Settlement, Source};
-use crate::run::finish_with::finish_with;
+use crate::run::finish_with::{finish_with, note_unfinished};
 use crate::run::state::Run;
 use crate::run::step_error::StepError;
 use crate::run::steps::{self, Step};
@@ -159,8 +159,14 @@ impl Attempt {
     }
 
     /// The [`disposition`](Self::disposition), with `result` called if there is one to store.
+    ///
+    /// Call it as the run ends, since the ending also decides whether a finisher is still to run.
     pub fn settlement(&self, ending: Ending, result: impl FnOnce() -> Vec<Bytes>) -> Settlement {
-        match self.disposition(ending) {
+        let disposition = self.disposition(ending);
+        if disposition != Disposition::Complete {
+            note_unfinished(&self.0, ending);
+        }
+        match disposition {
             Disposition::Complete => Settlement::Complete(result()),
             Disposition::Release => Settlement::Release,
             Disposition::Lapse => Settlement::Lapse,

@@ -35,8 +35,11 @@ pub(crate) async fn claim(context: &Context, operation: &Operation) -> Result<Cl
     context.watchdog.wake();
 
     let (token, lease) = (Token(rand::random()), context.limits.lease);
-    let occupy =
-        || context.leases.occupy(id, Lease { fingerprint, token, state: LeaseState::Claiming });
+    let occupy = || {
+        context
+            .leases
+            .occupy(id, Lease { fingerprint, token, state: LeaseState::Claiming, leftovers: None })
+    };
     let label = sealed_label(context, operation);
     let (mut slot, mut has_seen_lapse) = (None, false);
     // A `break` is for a refusal after which the store may hold our claim, which must then be released.
@@ -67,7 +70,7 @@ pub(crate) async fn claim(context: &Context, operation: &Operation) -> Result<Cl
             Outcome::Acquired { takeover } => {
                 let Some(lease) = slot.or_else(occupy) else { break Refused::InUse };
                 lease.update(|lease| lease.state = LeaseState::Granted(sent_at));
-                let hold = Hold { token, _lease: lease, _place: place };
+                let hold = Hold { token, lease, _place: place };
                 return Ok(Claimed::Owned(Owned { hold, takeover }));
             }
             Outcome::Lapsed { given_up } if policy.at_most_once && (given_up || has_seen_lapse) => {

@@ -1,8 +1,11 @@
 //! Names and schedules a run's finisher.
 
-use idem_core::Effect;
+use std::sync::atomic::Ordering::SeqCst;
+
+use idem_core::{Effect, Ending};
 
 use crate::journal::{Kind, NamedFinisher, Note};
+use crate::operation::Source;
 use crate::run::recorder::Recorder;
 use crate::run::state::Run;
 use crate::run::step_error::StepProblem;
@@ -24,11 +27,12 @@ pub(crate) async fn finish_with(
     check_name(name)?;
 
     let recorder = Recorder::of(run).await?;
-    let (is_named, tries) = {
-        let progress = &mut *recorder.progress.lock();
-        progress.has_finisher = true;
-        let journal = &progress.journal;
-        (journal.finisher.as_ref().is_some_and(|named| named.name == name), journal.tries)
+    let limits = &owner.context.limits;
+    let (is_named, has_given_up) = {
+        let journal = &recorder.progress.lock().journal;
+        let is_named = journal.finisher.as_ref().is_some_and(|named| named.name == name);
+        let is_stuck = journal.tries > 0 && journal.has_unknown_outcome();
+        (is_named, is_stuck || journal.tries >= limits.finisher_tries)
     };
     if !is_named {
         let content = &NamedFinisher::content(run.operation.policy.retention, &input);
@@ -36,10 +40,25 @@ pub(crate) async fn finish_with(
             .append(recorder.take_number(), Note { kind: Kind::Finisher, name, content })
             .await?;
     }
-    // Once it has been tried, the finisher keeps its own schedule.
-    if tries == 0 {
-        recorder.schedule_finisher(Some(owner.context.limits.finish_after)).await?;
+    // A running finisher keeps its own schedule, and one that has given up is left to an operator.
+    if matches!(run.operation.source, Source::Client(_)) && !has_given_up {
+        recorder.progress.lock().has_scheduled_finisher = true;
+        recorder.schedule_finisher(Some(limits.finish_after)).await?;
     }
     run.say(Effect::MayHappen);
     Ok(())
+}
+
+/// Notes what it means for the finisher that the run ends so, with no result.
+pub(super) fn note_unfinished(run: &Run, ending: Ending) {
+    let expects_retry = match ending {
+        Ending::Result | Ending::Rejected => false,
+        // This is how a job turns its input down.
+        Ending::Failed => run.effect() != Some(Effect::NothingHappened),
+        Ending::Deferred | Ending::Stopped => true,
+    };
+    run.expects_retry.store(expects_retry, SeqCst);
+    if run.has_scheduled_finisher() {
+        run.leave(|leftovers| leftovers.postpones_finisher = true);
+    }
 }

@@ -6,7 +6,8 @@
 //!    that run's lease has lapsed, `silence` decides whether it is dead.
 //! 2. The work runs. Its `attempt` is a handle on the run's `state`. Through it the work can run `steps`,
 //!    which the `recorder` writes to the journal, and get an `unsaved` result for its own transaction.
-//! 3. `settle` tells the store how it ended.
+//!    It names its finisher in `finish_with`.
+//! 3. `settle` writes the run's `leftovers`, and tells the store how it ended.
 //!
 //! All of them work on one `context`, which the engine's runs share.
 
@@ -14,6 +15,7 @@ pub(crate) mod attempt;
 mod claim;
 pub(crate) mod context;
 mod finish_with;
+mod leftovers;
 pub(crate) mod recorder;
 mod settle;
 mod silence;

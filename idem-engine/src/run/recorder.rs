@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use idem_core::{Action, Command, Entry, Outcome};
+use idem_core::{Action, Command, Entry, Outcome, Timestamp, Token};
 use parking_lot::Mutex;
 
-use crate::journal::{Journal, Note};
-use crate::operation::Refused;
+use crate::journal::{Journal, Kind, Note};
+use crate::operation::{Operation, Refused, Source};
+use crate::run::context::Context;
 use crate::run::state::{Progress, Run};
 use crate::run::step_error::StepProblem;
 use crate::store::backoff::Backoff;
@@ -23,14 +24,18 @@ impl<'a> Recorder<'a> {
     pub(crate) async fn of(run: &'a Run) -> Result<Self, StepProblem> {
         let read = async || {
             // A run that is no takeover has a new record, whose journal is empty.
-            let journal =
-                if run.takeover { Box::pin(read_journal(run)).await? } else { Journal::default() };
+            let (journal, finish_at) = match run.owner.as_ref().filter(|_| run.takeover) {
+                Some(owner) => {
+                    Box::pin(read_journal(&owner.context, &run.operation, owner.token)).await?
+                }
+                None => Default::default(),
+            };
             let mut room =
                 run.owner.as_ref().map(|owner| owner.context.memory.room(run.operation.caller));
             room.iter_mut().for_each(|room| _ = room.add(journal.bytes));
             Ok::<_, StepProblem>(Box::new(Mutex::new(Progress {
-                has_finisher: journal.finisher.is_some(),
                 journal,
+                finish_at,
                 _room: room,
                 ..Progress::default()
             })))
@@ -56,9 +61,30 @@ impl<'a> Recorder<'a> {
     }
 
     /// [`append`](Self::append) for an entry that binds the key to its request, however the run ends.
+    ///
+    /// The handler may drop the step meanwhile, as `try_join` does when another step fails. The entry is
+    /// then written when the run ends.
     pub(crate) async fn append_step(self, number: u32, note: Note<'_>) -> Result<(), StepProblem> {
+        self.append_or_leave((number, note), (number, note)).await
+    }
+
+    /// Records the start of an at-most-once step. If the step is dropped meanwhile its work never begins,
+    /// so the start is undone when the run ends.
+    pub(crate) async fn append_start(self, name: &str) -> Result<(), StepProblem> {
+        let mark = |kind| (self.take_number(), Note { kind, name, content: &[] });
+        self.append_or_leave(mark(Kind::Started), mark(Kind::Undone)).await
+    }
+
+    async fn append_or_leave(
+        self,
+        (number, note): (u32, Note<'_>),
+        if_dropped: (u32, Note<'_>),
+    ) -> Result<(), StepProblem> {
         self.run.has_steps.store(true, SeqCst);
-        self.append(number, note).await
+        let mut guard = LeaveIfDropped { run: self.run, entry: Some(if_dropped) };
+        let appended = self.append(number, note).await;
+        guard.entry = None;
+        appended
     }
 
     pub(crate) async fn schedule_finisher(
@@ -99,17 +125,29 @@ impl<'a> Recorder<'a> {
     }
 }
 
-/// For a run that has turned its request down. With no step to follow up, a finisher would only do what
-/// the client has been told was refused.
-pub(crate) async fn call_off_a_needless_finisher(run: &Run) -> Result<(), StepProblem> {
-    let Some(progress) = run.progress.get().filter(|it| it.lock().has_finisher) else {
-        return Ok(());
-    };
-    // Read again, since only the store knows whether a step's own transaction committed.
-    if read_journal(run).await?.steps.is_empty() {
-        Recorder { run, progress }.schedule_finisher(None).await?;
+struct LeaveIfDropped<'a> {
+    run: &'a Run,
+    entry: Option<(u32, Note<'a>)>,
+}
+
+impl Drop for LeaveIfDropped<'_> {
+    fn drop(&mut self) {
+        let Some((number, note)) = self.entry else { return };
+        let sealed = [note, Note { content: &[], ..note }].map(|it| seal(self.run, number, &it));
+        if let [Some(whole), Some(bare)] = sealed {
+            self.run.leave(|leftovers| leftovers.entries.push([whole, bare]));
+        }
     }
-    Ok(())
+}
+
+/// For a run that has released its key. If it turned its request down and there is no step to follow up, a
+/// finisher would only do what the client has been told was refused.
+pub(crate) async fn call_off_a_needless_finisher(run: &Run) {
+    let is_clients = matches!(run.operation.source, Source::Client(_));
+    let may_have_finisher = run.takeover || run.has_scheduled_finisher();
+    if is_clients && may_have_finisher && !run.expects_retry.load(SeqCst) {
+        run.leave(|leftovers| leftovers.is_turned_down = true);
+    }
 }
 
 /// `None` if there is no key.
@@ -118,14 +156,15 @@ pub(crate) fn seal(run: &Run, number: u32, note: &Note<'_>) -> Option<Entry> {
     Some(note.seal(sealer, run.operation.id, run.operation.fingerprint, number))
 }
 
-async fn read_journal(run: &Run) -> Result<Journal, StepProblem> {
-    let Some(owner) = &run.owner else {
-        return Ok(Journal::default());
-    };
-    let (context, operation) = (&owner.context, &run.operation);
+/// Gives the journal and the finisher's time, if `token` still owns the record.
+pub(super) async fn read_journal(
+    context: &Context,
+    operation: &Operation,
+    token: Token,
+) -> Result<(Journal, Option<Timestamp>), StepProblem> {
     let row = context.store.read_with_journal(operation.id).await;
     let row = row.map_err(|error| StepProblem::Store(Refused::Store(error)))?;
-    let row = row.filter(|row| row.record.owner == owner.token).ok_or(StepProblem::LeaseLost)?;
-    Journal::open(&context.sealer, operation.id, operation.fingerprint, &row.journal)
-        .ok_or(StepProblem::Store(Refused::Unreadable))
+    let row = row.filter(|row| row.record.owner == token).ok_or(StepProblem::LeaseLost)?;
+    let journal = Journal::open(&context.sealer, operation.id, operation.fingerprint, &row.journal);
+    Ok((journal.ok_or(StepProblem::Store(Refused::Unreadable))?, row.record.finish_at()))
 }

@@ -12,6 +12,7 @@ use crate::lease::table::Lease;
 use crate::memory::{SaveTurn, UNCOUNTED_BYTES};
 use crate::operation::{Operation, Settlement};
 use crate::run::context::Context;
+use crate::run::leftovers;
 use crate::seal::Purpose;
 use crate::slots::Slot;
 use crate::store::backoff::Backoff;
@@ -20,7 +21,7 @@ use crate::telemetry;
 /// A key that this engine holds. Dropping it gives its place back and stops the renewals.
 pub(crate) struct Hold {
     pub(crate) token: Token,
-    pub(crate) _lease: Slot<Lease>,
+    pub(crate) lease: Slot<Lease>,
     pub(crate) _place: Place,
 }
 
@@ -45,10 +46,17 @@ pub(crate) async fn settle(
     must_resume: bool,
 ) -> Option<Overruled> {
     let deadline = Instant::now() + context.limits.deadline;
+    let leftovers = match settlement {
+        Settlement::Complete(_) => None,
+        // The record goes, and its journal and its finisher with it.
+        Settlement::Release if !must_resume => None,
+        _ => hold.lease.update(|lease| lease.leftovers.take()).flatten(),
+    };
     let mut settling =
         Settling { operation: operation.clone(), hold, settlement, must_resume, ready: None };
     let has_result = matches!(settling.settlement, Settlement::Complete(_));
-    if settling.get_ready(context).now_or_never().is_some()
+    if leftovers.is_none()
+        && settling.get_ready(context).now_or_never().is_some()
         && let Some(found) = settling.try_once(context, false).await
     {
         return found;
@@ -56,6 +64,9 @@ pub(crate) async fn settle(
     // The hold, and so the renewals and the place in a drain, last until the store acknowledges.
     let (runtime, context) = (&context.runtime, Arc::clone(context));
     let in_background = runtime.spawn(async move {
+        if let Some(leftovers) = leftovers {
+            leftovers::write(&context, &settling.operation, settling.hold.token, &leftovers).await;
+        }
         let mut backoff = Backoff::new(settling.operation.id, 10, 500);
         loop {
             match settling.try_once(&context, true).await {

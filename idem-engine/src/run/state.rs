@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use foldhash::HashSet;
-use idem_core::{Effect, Token};
+use idem_core::{Effect, Timestamp, Token};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::Instant;
 
 use crate::config::LONGEST;
 use crate::journal::Journal;
-use crate::lease::table::{LeaseState, set_state};
+use crate::lease::table::{LeaseState, Leftovers, set_state};
 use crate::memory::Room;
 use crate::operation::Operation;
 use crate::run::context::Context;
@@ -29,6 +29,8 @@ pub(crate) struct Run {
     pub(crate) has_steps: AtomicBool,
     /// The run has met an at-most-once step that an earlier run started and did not finish.
     pub(crate) is_outcome_unknown: AtomicBool,
+    /// The run failed or told its client to try again, so it has not refused the request.
+    pub(crate) expects_retry: AtomicBool,
 }
 
 pub(crate) struct Owner {
@@ -45,15 +47,16 @@ pub(crate) struct Progress {
     pub(crate) journal: Journal,
     /// The steps that this run has asked for.
     pub(crate) names: HashSet<String>,
-    /// Whether this run has named a finisher, or found one named.
-    pub(crate) has_finisher: bool,
+    /// The finisher's time, as earlier runs left it.
+    pub(crate) finish_at: Option<Timestamp>,
+    pub(crate) has_scheduled_finisher: bool,
     /// Counts the journal that was read against its caller's memory.
     pub(crate) _room: Option<Room>,
 }
 
 impl Run {
     pub(crate) fn new(operation: Operation, takeover: bool, owner: Option<Owner>) -> Arc<Self> {
-        let (effect, progress, has_steps, is_outcome_unknown) = Default::default();
+        let (effect, progress, has_steps, is_outcome_unknown, expects_retry) = Default::default();
         Arc::new(Self {
             operation,
             takeover,
@@ -62,6 +65,7 @@ impl Run {
             progress,
             has_steps,
             is_outcome_unknown,
+            expects_retry,
         })
     }
 
@@ -79,6 +83,18 @@ impl Run {
     /// Whether the key must stay bound to its request even if this run had no effect.
     pub(crate) fn must_resume(&self) -> bool {
         self.takeover || self.has_steps.load(SeqCst)
+    }
+
+    pub(crate) fn has_scheduled_finisher(&self) -> bool {
+        self.progress.get().is_some_and(|progress| progress.lock().has_scheduled_finisher)
+    }
+
+    /// Adds to what must be done before the lease is given up.
+    pub(crate) fn leave(&self, add: impl FnOnce(&mut Leftovers)) {
+        let Some(Owner { context, token, .. }) = &self.owner else { return };
+        context.leases.with(self.operation.id, |lease| {
+            (lease.token == *token).then(|| add(lease.leftovers.get_or_insert_default()))
+        });
     }
 
     pub(crate) fn note_lease_lost(&self) {

@@ -28,7 +28,7 @@ pub struct Step(Arc<Running>);
 struct Running {
     run: Arc<Run>,
     name: String,
-    /// Of the entry for its result. Its own transaction and the engine so write the same entry, and the first stands.
+    /// The journal number for this step's result. `save_in` and the engine both write it, and the first write wins.
     number: u32,
     may_have_run: bool,
     had_no_effect: AtomicBool,
@@ -83,10 +83,10 @@ where
     run.say(Effect::MayHappen);
     let mark = |kind| Note { kind, name, content: &[] };
     if at_most_once {
-        recorder.append_step(recorder.take_number(), mark(Kind::Started)).await.map_err(fail)?;
+        recorder.append_start(name).await.map_err(fail)?;
         // That may have had to wait out an outage.
         if run.lease_left().is_zero() {
-            recorder.append(recorder.take_number(), mark(Kind::Undone)).await.map_err(fail)?;
+            recorder.append_step(recorder.take_number(), mark(Kind::Undone)).await.map_err(fail)?;
             return Err(fail(StepProblem::LeaseLost).into());
         }
     }
@@ -102,7 +102,10 @@ where
         Err(error) => {
             telemetry::step("failed");
             if at_most_once && step.0.had_no_effect.load(SeqCst) {
-                recorder.append(recorder.take_number(), mark(Kind::Undone)).await.map_err(fail)?;
+                recorder
+                    .append_step(recorder.take_number(), mark(Kind::Undone))
+                    .await
+                    .map_err(fail)?;
             }
             return Err(error);
         }

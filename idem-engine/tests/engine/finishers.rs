@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use idem_engine::{Attempt, Done, Engine, Interruption, Job, RunError, StepProblem};
 use idem_testkit::Health;
-use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+use metrics_util::debugging::DebuggingRecorder;
 use tokio::time::sleep;
 
 use crate::shop::*;
@@ -100,16 +100,10 @@ async fn a_failing_finisher_backs_off_gives_up_and_is_counted() {
     assert!(server.engine.inspect(&key).await.unwrap().is_some(), "it waits for an operator");
     sleep(5 * MINUTE).await;
 
-    let counts = recorder.snapshotter().snapshot().into_vec();
-    let count = |name: &str, label: Option<&str>| {
-        let is_it = |key: &metrics::Key| {
-            key.name() == name && key.labels().next().map(|it| it.value()) == label
-        };
-        counts.iter().find(|(key, ..)| is_it(key.key())).map(|(.., value)| value)
-    };
-    assert_eq!(count("idem_finisher_runs_total", Some("failed")), Some(&DebugValue::Counter(2)));
-    assert_eq!(count("idem_finisher_runs_total", Some("gave_up")), Some(&DebugValue::Counter(1)));
-    assert_eq!(count("idem_purged_unfinished_total", None), Some(&DebugValue::Counter(1)));
+    let seen = counts(&recorder);
+    assert_eq!(seen.get("idem_finisher_runs_total failed"), Some(&2));
+    assert_eq!(seen.get("idem_finisher_runs_total gave_up"), Some(&1));
+    assert_eq!(seen.get("idem_purged_unfinished_total"), Some(&1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -175,4 +169,120 @@ async fn a_retry_that_is_turned_down_is_finished_only_if_a_step_was_recorded() {
         sleep(10 * MINUTE).await;
         assert_eq!(shop.ran().contains(&"receipt"), is_finished);
     }
+}
+
+/// Turns the request down in a check that comes before `finish_with`.
+async fn decline(attempt: Attempt) -> Result<(), Failure> {
+    attempt.nothing_happened();
+    Err(Failure::Planned)
+}
+
+/// A checkout that failed in its first step, and so waits for its finisher with no step recorded.
+async fn interrupted_checkout(server: Server) -> (Server, Shop) {
+    let shop = Shop::failing_in("order");
+    let server = with_finisher(server, &shop);
+    buy(&server, &shop, job("a")).await.unwrap_err();
+    shop.mend();
+    (server, shop)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_calls_the_finisher_off_without_naming_it_unless_it_merely_failed() {
+    for is_declined in [true, false] {
+        let (server, shop) = interrupted_checkout(World::new().server()).await;
+        let retry = async move |attempt| match is_declined {
+            true => decline(attempt).await,
+            false => Err(Failure::Planned),
+        };
+        server.engine.run(job("a"), retry).await.unwrap_err();
+        sleep(10 * MINUTE).await;
+        assert_eq!(shop.ran().contains(&"receipt"), !is_declined);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finisher_is_called_off_although_the_store_is_away_just_then() {
+    let (server, shop) = interrupted_checkout(World::new().server()).await;
+    let link = server.link.clone();
+    let retry = async move |attempt: Attempt| {
+        attempt.finish_with("checkout", &77).await?;
+        link.set(Health::FailBefore);
+        decline(attempt).await
+    };
+    server.engine.run(job("a"), retry).await.unwrap_err();
+    sleep(10 * SECOND).await;
+    server.link.set(Health::Healthy);
+    sleep(10 * MINUTE).await;
+    assert_eq!(shop.ran(), ["order"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finisher_that_is_called_off_while_its_claim_is_on_its_way_does_not_run() {
+    let world = World::new();
+    let (finishing, shop) = interrupted_checkout(world.server()).await;
+    let declining = world.server_with(Engine::builder().finish_after(DAY));
+    let declining = with_finisher(declining, &shop);
+    *finishing.spy.latency.lock() = SECOND;
+    finishing.spy.calls.lock().clear();
+    while finishing.spy.calls.lock().is_empty() {
+        sleep(SECOND / 10).await;
+    }
+    let retry = async |attempt: Attempt| {
+        attempt.finish_with("checkout", &77).await?;
+        decline(attempt).await
+    };
+    let declined = declining.engine.run(job("a"), retry).await;
+    assert!(matches!(declined, Err(RunError::Failed(Failure::Planned))));
+    sleep(10 * MINUTE).await;
+    assert_eq!(shop.ran(), ["order"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finisher_that_was_tried_and_called_off_comes_back_for_a_later_run() {
+    let shop = Shop::failing_in("order");
+    let server = with_finisher(World::new().server(), &shop);
+    buy(&server, &shop, job("a")).await.unwrap_err();
+    sleep(MINUTE * 3 / 2).await;
+    shop.mend();
+    let retry = async |attempt: Attempt| {
+        attempt.finish_with("checkout", &77).await?;
+        decline(attempt).await
+    };
+    server.engine.run(job("a"), retry).await.unwrap_err();
+    server.engine.interrupt_after("charge", Interruption::Crash);
+    buy(&server, &shop, job("a")).await.unwrap_err();
+    sleep(10 * MINUTE).await;
+    assert_eq!(shop.ran(), ["order", "order", "order", "charge", "receipt"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_client_of_a_slow_run_that_fails_has_the_whole_pause_to_come_back() {
+    let shop = Shop::default();
+    let server = with_finisher(World::new().server(), &shop);
+    let slow = async |attempt: Attempt| {
+        attempt.finish_with("checkout", &77).await?;
+        sleep(5 * MINUTE).await;
+        Err::<(), _>(Failure::Planned)
+    };
+    server.engine.run(job("a"), slow).await.unwrap_err();
+    sleep(MINUTE - SECOND).await;
+    assert!(shop.ran().is_empty());
+    sleep(10 * SECOND).await;
+    assert_eq!(shop.ran(), STEPS);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operation_whose_finisher_is_unknown_is_seldom_read_until_that_is_registered() {
+    let recorder = DebuggingRecorder::new();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let world = World::new();
+    let (old, shop) = interrupted_checkout(world.server()).await;
+    old.link.set(Health::FailBefore);
+    let renamed = world.server();
+    renamed.engine.finisher("purchase", async |_, (): ()| Ok::<_, ()>(()));
+    sleep(5 * MINUTE).await;
+    assert_eq!(counts(&recorder).get("idem_finisher_runs_total unknown"), Some(&1));
+    let _renamed = with_finisher(renamed, &shop);
+    sleep(10 * SECOND).await;
+    assert!(shop.ran().contains(&"receipt"));
 }

@@ -1,4 +1,4 @@
-use futures_util::future::try_join_all;
+use futures_util::future::{try_join, try_join_all};
 use idem_core::{Action, Rewrite, Scan, Store, Swap, Wanted};
 use idem_engine::{
     Attempt, Engine, Interruption, Job, MAX_STEP_BYTES, MAX_STEPS, Refused, RunError, Step,
@@ -308,4 +308,39 @@ async fn a_step_whose_result_finds_the_store_full_never_runs_again() {
             StepProblem::Unrecordable
         ));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_succeeded_is_recorded_although_a_concurrent_one_fails() {
+    for busy_calls in [0, 3] {
+        let (server, shop) = (World::new().server(), Shop::failing_in("charge"));
+        let (spy, acting) = (server.spy.clone(), shop.clone());
+        let work = async move |attempt: Attempt| {
+            *spy.busy.lock() = busy_calls;
+            let step = |name| attempt.step(name, |_| acting.act(name));
+            try_join(step("order"), step("charge")).await
+        };
+        for _ in 0..2 {
+            server.engine.run(job("a"), work.clone()).await.unwrap_err();
+        }
+        assert_eq!(shop.ran(), ["order", "charge", "charge"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_at_most_once_step_that_is_cut_off_before_its_work_is_left_to_the_next_run() {
+    let (server, shop) = (World::new().server(), Shop::failing_in("charge"));
+    *server.spy.latency.lock() = SECOND;
+    let acting = shop.clone();
+    let work = async move |attempt: Attempt| {
+        let charge = attempt.step("charge", async |_| {
+            sleep(SECOND / 2).await;
+            acting.act("charge").await
+        });
+        try_join(attempt.step_at_most_once("wire", |_| acting.act("wire")), charge).await
+    };
+    server.engine.run(job("a"), work.clone()).await.unwrap_err();
+    shop.mend();
+    server.engine.run(job("a"), work).await.unwrap();
+    assert_eq!(shop.ran(), ["charge", "charge", "wire"]);
 }

@@ -23,6 +23,8 @@ use crate::{grpc, stored};
 
 /// How axum's extractors begin the 422 for a body of the wrong shape. It carries no other mark.
 const AXUM_REJECTION: &[u8] = b"Failed to deserialize";
+/// These turn a request down only for now, with or without a header that says so.
+const TRY_AGAIN: [StatusCode; 2] = [StatusCode::TOO_EARLY, StatusCode::TOO_MANY_REQUESTS];
 /// A slow body stops being buffered this long before the run's limit, so that it spends the key and is not a crash.
 const BEFORE_THE_LIMIT: Duration = Duration::from_millis(50);
 
@@ -79,7 +81,13 @@ pub(crate) async fn capture<B: HttpBody<Data = Bytes>>(
         ending => ending,
     };
     let is_relayed = head.extensions.get::<Relayed>().is_some();
-    let ending = if ending == Ending::Failed && is_relayed { Ending::Rejected } else { ending };
+    let ending = match ending {
+        Ending::Failed if is_relayed || attempt.disposition(ending) == Disposition::Release => {
+            Ending::Deferred
+        }
+        Ending::Rejected if asks_for_retry || TRY_AGAIN.contains(&status) => Ending::Deferred,
+        ending => ending,
+    };
     let encode = || {
         stored::encode(head.status, &head.headers, body.whole().ok(), &settings.unreplayed_headers)
     };

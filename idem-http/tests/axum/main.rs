@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod exactly_once;
+mod finishers;
 mod freeing;
 mod keys;
 mod old_spellings;
