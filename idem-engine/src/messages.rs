@@ -1,6 +1,6 @@
 //! Runs a batch of messages as jobs, and gives one answer for each.
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -100,7 +100,7 @@ fn answer_all<T: Clone, E>(roles: Vec<Role<E>>, firsts: Vec<Answered<T, E>>) -> 
     answers
 }
 
-/// Runs one operation whose `work` does not panic.
+/// A panic in `work` is settled and counted as any job's is, and then ends here.
 async fn run_one<T, E, F>(
     context: Arc<Context>,
     operation: Operation,
@@ -110,7 +110,7 @@ where
     T: Serialize + DeserializeOwned,
     F: Future<Output = Result<T, RunError<E>>>,
 {
-    let execution = task::new(&context, operation, async |attempt: Attempt| {
+    let running = task::new(&context, operation, async |attempt: Attempt| {
         let result = work(attempt.clone()).await;
         let settlement = match result {
             Err(RunError::Refused(Refused::Stopped)) => {
@@ -120,7 +120,7 @@ where
         };
         (result, settlement)
     });
-    job::done(execution.await?)
+    job::done(AssertUnwindSafe(running).catch_unwind().await.unwrap_or(Err(Refused::Panicked))?)
 }
 
 pub(crate) async fn run_each<M, T, E, F>(
@@ -138,14 +138,7 @@ where
     let tasks: Vec<_> = (firsts.into_iter())
         .map(|(operation, message)| {
             let work = work.clone();
-            let work =
-                async |attempt| match AssertUnwindSafe(async { work(attempt, message).await })
-                    .catch_unwind()
-                    .await
-                {
-                    Ok(result) => result.map_err(RunError::Failed),
-                    Err(_) => Err(Refused::Panicked.into()),
-                };
+            let work = async |attempt| work(attempt, message).await.map_err(RunError::Failed);
             tokio::spawn(run_one(Arc::clone(context), operation, work).in_current_span())
         })
         .collect();
@@ -175,7 +168,8 @@ where
             let (reply, result) = oneshot::channel();
             let _ = report.send((index, (attempt, message), reply));
             drop(report);
-            result.await.unwrap_or(Err(Refused::Panicked.into()))
+            // There is no result only if the work for all panicked, which has been reported once.
+            result.await.unwrap_or_else(|_| resume_unwind(Box::new(())))
         })
     });
     let each = join_all(each.collect::<Vec<_>>());
@@ -187,41 +181,42 @@ where
         new.sort_by_key(|(index, ..)| *index);
         let (new, replies): (Vec<_>, Vec<_>) =
             new.into_iter().map(|(_, new, reply)| (new, reply)).unzip();
-        for (reply, result) in replies.into_iter().zip(results_of(new, work).await) {
+        // Past the time limit the replies are held open, so that each run is stopped at its own limit.
+        let Some(results) = results_of(new, work).await else { return replies };
+        for (reply, result) in replies.into_iter().zip(results) {
             let _ = reply.send(result);
         }
+        Vec::new()
     };
     let answered = tokio::spawn(join(together, each).in_current_span()).await;
-    answer_all(roles, answered.map(|((), answered)| answered).unwrap_or_default())
+    answer_all(roles, answered.map(|(_, answered)| answered).unwrap_or_default())
 }
 
-/// Gives one result for each new message, or none at all after a panic.
+/// Gives one result for each new message, or an empty list after a panic, or `None` at the time limit.
+/// With no new message, it gives `None` and does not call `work`.
 async fn results_of<M, T, E, F>(
     new: Vec<(Attempt, M)>,
     work: impl FnOnce(Vec<(Attempt, M)>) -> F,
-) -> Vec<Result<T, RunError<Arc<E>>>>
+) -> Option<Vec<Result<T, RunError<Arc<E>>>>>
 where
     F: Future<Output = Result<Vec<Result<T, E>>, E>>,
 {
-    let Some(deadline) = new.iter().map(|(attempt, _)| attempt.deadline()).min() else {
-        return Vec::new();
-    };
+    let deadline = new.iter().map(|(attempt, _)| attempt.deadline()).min()?;
     let count = new.len();
-    let stopped = || (0..count).map(|_| Err(Refused::Stopped.into())).collect();
-    match timeout_at(deadline, AssertUnwindSafe(async { work(new).await }).catch_unwind()).await {
-        Ok(Ok(Ok(results))) if results.len() == count => results
+    let working = AssertUnwindSafe(async { work(new).await }).catch_unwind();
+    Some(match timeout_at(deadline, working).await.ok()? {
+        Ok(Ok(results)) if results.len() == count => results
             .into_iter()
             .map(|result| result.map_err(|error| RunError::Failed(error.into())))
             .collect(),
         // Nothing tells which messages the results are for, and the work has had its effects.
-        Ok(Ok(Ok(results))) => {
+        Ok(Ok(results)) => {
             telemetry::miscounted(count, results.len());
-            stopped()
+            (0..count).map(|_| Err(Refused::Stopped.into())).collect()
         }
-        Err(_) => stopped(),
-        Ok(Ok(Err(error))) => std::iter::repeat_n(Arc::new(error), count)
+        Ok(Err(error)) => std::iter::repeat_n(Arc::new(error), count)
             .map(|error| Err(RunError::Failed(error)))
             .collect(),
-        Ok(Err(_)) => Vec::new(),
-    }
+        Err(_) => Vec::new(),
+    })
 }

@@ -1,8 +1,6 @@
-use std::collections::BTreeMap;
-
 use idem_engine::{Engine, Job};
 use idem_testkit::Health;
-use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+use metrics_util::debugging::DebuggingRecorder;
 use tokio::time::sleep;
 use tracing::{Instrument, Span, info_span};
 
@@ -24,17 +22,7 @@ async fn outcomes_lost_leases_failed_saves_and_store_calls_are_measured() {
     old.link.set(Health::Healthy);
     old.engine.drain(LEASE).await;
 
-    let mut seen = BTreeMap::new();
-    for (key, _, _, value) in recorder.snapshotter().snapshot().into_vec() {
-        let labels: String =
-            key.key().labels().map(|label| format!(" {}", label.value())).collect();
-        let count = match value {
-            DebugValue::Counter(count) => count as usize,
-            DebugValue::Histogram(samples) => samples.len(),
-            other => panic!("{other:?}"),
-        };
-        seen.insert(format!("{}{labels}", key.key().name()), count);
-    }
+    let seen = counts(&recorder);
     let calls = old.spy.calls.lock().len() + new.spy.calls.lock().len();
     for (name, count) in [
         ("idem_operations_total ran", 2),
@@ -76,4 +64,34 @@ async fn debug_shows_no_secret_key_caller_input_or_result() {
         !shown.contains("private") && !shown.contains("5a5a") && !shown.contains("90, 90"),
         "{shown}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_whose_work_panics_or_is_stopped_is_not_counted_as_having_run() {
+    let recorder = DebuggingRecorder::new();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let server = World::new().server();
+    let go_wrong = async |panics: bool| {
+        assert!(!panics, "on purpose");
+        std::future::pending::<()>().await;
+    };
+    for panics in [true, false] {
+        let messages = |keys: [u8; 2]| keys.map(|key| (job(format!("{key} {panics}")), ()));
+        let each = async move |_, ()| {
+            go_wrong(panics).await;
+            Ok::<_, ()>(())
+        };
+        server.engine.run_each(messages([1, 2]), each).await;
+        // These claims take two calls, so their runs' time limits differ.
+        *server.spy.latency.lock() = SECOND;
+        let many = (0..300).map(|key| (job(format!("{key} together {panics}")), ()));
+        let together = async move |_| {
+            go_wrong(panics).await;
+            Ok::<Vec<Result<(), ()>>, ()>(Vec::new())
+        };
+        server.engine.run_together(many, together).await;
+    }
+    let seen = counts(&recorder);
+    let count = |outcome| seen.get(&format!("idem_operations_total {outcome}")).copied();
+    assert_eq!(["ran", "panicked", "stopped"].map(count), [None, Some(302), Some(302)]);
 }
