@@ -1,4 +1,4 @@
-//! An operator's view of one key.
+//! Looks at one key, or forgets it, without running anything.
 
 use std::time::SystemTime;
 
@@ -6,8 +6,12 @@ use idem_core::{
     Action, Command, Outcome, Phase, Record, RecordId, ScopedKey, StoreError, Swap, Timestamp,
     Token,
 };
+use tokio::time::timeout;
 
+use crate::operation::{Refused, tag_of};
+use crate::run::context::Context;
 use crate::store::client::{StoreClient, unexpected};
+use crate::timeout::silent_for;
 
 /// What the store knows about a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +56,17 @@ pub(crate) async fn inspect(
         let expires_at = record.expires_at.to_system_time();
         (KeyInfo { state, expires_at, id, owner: record.owner, lease_until }, record)
     }))
+}
+
+pub(crate) async fn has_record(context: &Context, key: &ScopedKey) -> Result<bool, Refused> {
+    let _place = context.in_progress.take(tag_of(key.caller()))?;
+    let look_up = async {
+        let _turn = context.look_ups.acquire().await;
+        context.store.has_record(key.record_id()).await
+    };
+    let deadline = context.limits.deadline;
+    let found = timeout(deadline, look_up).await.unwrap_or_else(|_| Err(silent_for(deadline)));
+    found.map_err(Refused::Store)
 }
 
 pub(crate) async fn forget(store: &StoreClient, key: &ScopedKey) -> Result<bool, StoreError> {

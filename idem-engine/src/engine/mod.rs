@@ -160,6 +160,12 @@ impl Engine {
         Ok(inspect::inspect(&self.0.store, key.record_id()).await?.map(|(info, _)| info))
     }
 
+    /// Whether a key has a record, for a layer that asks on a client's behalf. Unlike [`inspect`](Self::inspect),
+    /// it counts as one of the caller's operations in progress, and reads no result.
+    pub async fn has_record(&self, key: &ScopedKey) -> Result<bool, Refused> {
+        inspect::has_record(&self.0, key).await
+    }
+
     /// Deletes a key's record, whatever its state, and says whether there was one. The next request
     /// with that key **runs again**. To act on what [`inspect`](Self::inspect) showed, use
     /// [`forget_if_unchanged`](Self::forget_if_unchanged).

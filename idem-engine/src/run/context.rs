@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use idem_core::{Location, Store};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
@@ -28,6 +29,9 @@ use crate::store::watch::watch_for_ever;
 use crate::store::withdraw::Withdrawals;
 use crate::watchdog::Watchdog;
 
+/// Half of the calls that a Postgres store makes at once by default.
+const LOOK_UPS_AT_ONCE: usize = 2;
+
 /// How a test has a run end after a step. See [`interrupt_after`](crate::Engine::interrupt_after).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interruption {
@@ -47,6 +51,8 @@ pub(crate) struct Context {
     pub(crate) in_progress: Arc<Places>,
     /// Duplicates that wait for another's result are counted apart, so that they cannot crowd out new keys.
     pub(crate) waiting: Arc<Places>,
+    /// Turns to ask whether a key has a record, which takes a connection that claims need too.
+    pub(crate) look_ups: Semaphore,
     pub(crate) memory: Arc<Memory>,
     pub(crate) withdrawals: Arc<Withdrawals>,
     pub(crate) leases: Arc<Leases>,
@@ -98,6 +104,7 @@ impl Context {
             timing,
             in_progress,
             waiting: Places::new(most),
+            look_ups: Semaphore::new(LOOK_UPS_AT_ONCE),
             memory: Memory::new(limits.max_memory),
             withdrawals,
             leases,

@@ -65,7 +65,15 @@ impl StoreClient {
 
     /// Reads one record with its journal, and without its response.
     pub(crate) async fn read_with_journal(&self, id: RecordId) -> Result<Option<Row>, StoreError> {
-        let mut scan = Scan { with_journals: true, ..Scan::of(Wanted::Ids(id..=id)) };
+        self.read_one(Scan { with_journals: true, ..Scan::of(Wanted::Ids(id..=id)) }).await
+    }
+
+    /// Reads neither the record's journal nor its response.
+    pub(crate) async fn has_record(&self, id: RecordId) -> Result<bool, StoreError> {
+        Ok(self.read_one(Scan::of(Wanted::Ids(id..=id))).await?.is_some())
+    }
+
+    async fn read_one(&self, mut scan: Scan) -> Result<Option<Row>, StoreError> {
         loop {
             let Page { mut rows, next, .. } = self.scan(scan.clone()).await?;
             if !rows.is_empty() || next.is_none() {

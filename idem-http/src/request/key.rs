@@ -52,6 +52,7 @@ pub(super) async fn spelling_in_use(
     as_written: ScopedKey,
     key: ScopedKey,
 ) -> Result<ScopedKey, Reason> {
-    let stored = settings.engine.inspect(&as_written).await.map_err(|_| Reason::Unavailable)?;
-    Ok(if stored.is_some() { as_written } else { key })
+    let is_stored =
+        settings.engine.has_record(&as_written).await.map_err(|_| Reason::Unavailable)?;
+    Ok(if is_stored { as_written } else { key })
 }
