@@ -8,6 +8,7 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body as HttpBody, Frame, SizeHint};
+use idem_engine::Room;
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
@@ -73,7 +74,7 @@ impl<B: HttpBody<Data = Bytes>> Body<B> {
     /// `on_data` sees each part that is read.
     pub(crate) async fn buffer(
         body: B,
-        reading: Reading<impl FnOnce() -> Instant>,
+        reading: Reading<impl FnOnce() -> Instant, impl Fn() -> Option<Room>>,
         on_data: impl FnMut(&[u8]),
     ) -> Self {
         if body.size_hint().lower() > reading.limit as u64 {

@@ -13,12 +13,12 @@ use http_body::{Body as HttpBody, Frame};
 use idem_engine::{Room, UNCOUNTED_BYTES};
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) struct Reading<Deadline> {
+pub(crate) struct Reading<Deadline, MakeRoom> {
     pub(crate) limit: usize,
     /// Called only if the body has to be waited for.
     pub(crate) deadline: Deadline,
-    /// `None` for a body that is known to be too short to count.
-    pub(crate) room: Option<Room>,
+    /// Called only once the body is long enough to count, whatever length it declared.
+    pub(crate) room: MakeRoom,
     pub(crate) purpose: Purpose,
 }
 
@@ -54,14 +54,15 @@ pub(crate) fn is_short(body: &impl HttpBody) -> bool {
     body.size_hint().upper().is_some_and(|upper| upper <= UNCOUNTED_BYTES as u64)
 }
 
-impl<Deadline: FnOnce() -> Instant> Reading<Deadline> {
+impl<Deadline: FnOnce() -> Instant, MakeRoom: Fn() -> Option<Room>> Reading<Deadline, MakeRoom> {
     /// Gives what was read within the limit, and then the chunk that passed it, if any.
     pub(crate) async fn read<B: HttpBody<Data = Bytes>>(
         self,
         mut body: Pin<&mut B>,
         mut on_data: impl FnMut(&[u8]),
     ) -> ([Bytes; 2], Stop<B::Error>) {
-        let Self { limit, deadline, mut room, purpose } = self;
+        let Self { limit, deadline, room: make_room, purpose } = self;
+        let mut room: Option<Room> = None;
         let most = body.size_hint().upper().map_or(limit, |upper| upper.min(limit as u64) as usize);
         let (mut data, mut excess) =
             (Joined { first: Bytes::new(), all: Vec::new(), most }, Bytes::new());
@@ -77,9 +78,13 @@ impl<Deadline: FnOnce() -> Instant> Reading<Deadline> {
                     Some(Ok(Ok(chunk))) => chunk,
                 };
                 let copies = if purpose == Purpose::Stream { 2 } else { 1 };
-                let short_of_room = room
-                    .as_mut()
-                    .and_then(|room| (!room.add(copies * chunk.len())).then_some(room));
+                let uncounted =
+                    copies * (chunk.len() + if room.is_none() { data.len() } else { 0 });
+                if room.is_none() && uncounted > UNCOUNTED_BYTES {
+                    room = make_room();
+                }
+                let short_of_room =
+                    room.as_mut().and_then(|room| (!room.add(uncounted)).then_some(room));
                 if chunk.len() > limit - data.len() {
                     excess = chunk;
                     return Stop::Early(Cut::TooLong);

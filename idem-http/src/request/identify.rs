@@ -51,10 +51,10 @@ pub(crate) async fn identify<B: HttpBody<Data = Bytes>>(
     let accept = |caller| settings.caller.accept(caller).ok_or(Reason::CallerUnknown);
     // A stranger's body is not read if the header already shows a key.
     let caller = in_header.as_ref().and_then(|_| looked_up.take()).map(accept).transpose()?;
-    let room = (!is_short).then(|| {
+    let room = || {
         let known = caller.as_ref().or(looked_up.as_ref().and_then(Option::as_ref));
         settings.engine.room(known.unwrap_or(&CallerId::shared()))
-    });
+    };
 
     let (body, bytes) = receive(settings, &head.headers, body, room).await?;
     let (mut worker, to_read) = (Worker::for_body(bytes.len()).await, bytes.clone());

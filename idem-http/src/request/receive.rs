@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
 use http_body::Body as HttpBody;
-use idem_engine::Room;
+use idem_engine::{Room, UNCOUNTED_BYTES};
 use tokio::time::sleep;
 
 use crate::body::Body;
@@ -21,18 +21,19 @@ pub(super) async fn receive<B: HttpBody<Data = Bytes>>(
     settings: &Settings,
     headers: &HeaderMap,
     body: B,
-    room: Option<Room>,
+    room: impl Fn() -> Room,
 ) -> Result<(Body<B>, Bytes), Reason> {
     let (limit, promised) = (settings.request_limit, body.size_hint().lower());
     let declared = declared_length(headers).unwrap_or(0).max(promised);
     if declared > limit as u64 {
         return Err(Reason::TooLarge(limit));
     }
-    if room.as_ref().is_some_and(|room| !room.has_room_for(declared as usize)) {
+    if declared > UNCOUNTED_BYTES as u64 && !room().has_room_for(declared as usize) {
         return Err(Reason::Unavailable);
     }
     // By way of `sleep`, which copes with a duration too long for the clock.
     let deadline = || sleep(settings.request_timeout).deadline();
+    let room = || Some(room());
     let reading = Reading { limit, deadline, room, purpose: Purpose::Request };
     let body = Box::pin(Body::buffer(body, reading, |_| ())).await;
     let bytes = match body.whole() {

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use crate::body::Body;
 use crate::config::settings::{Settings, kept_by_default};
 use crate::headers::says_to_retry;
-use crate::reading::{Purpose, Reading, is_short};
+use crate::reading::{Purpose, Reading};
 use crate::request::route::Routing;
 use crate::stream::{self, Writer};
 use crate::{grpc, stored};
@@ -65,7 +65,7 @@ pub(crate) async fn capture<B: HttpBody<Data = Bytes>>(
         let deadline =
             || attempt.deadline().checked_sub(BEFORE_THE_LIMIT).unwrap_or(attempt.deadline());
         let purpose = if writer.is_some() { Purpose::Stream } else { Purpose::Response };
-        let room = if is_short(&body) { None } else { attempt.room() };
+        let room = || attempt.room();
         let reading = Reading { limit: settings.response_limit, deadline, room, purpose };
         let pass_on = |data: &[u8]| writer.iter_mut().for_each(|writer| writer.write(data));
         Body::buffer(body, reading, pass_on).await

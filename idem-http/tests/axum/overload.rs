@@ -148,3 +148,17 @@ async fn an_outage_is_logged_as_its_start_a_count_now_and_then_and_its_end() {
         "{lines:#?}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_is_longer_than_it_says_is_counted_too() {
+    for layer in [small_layer().await, small_layer().await.key_in_body()] {
+        let app = app(layer);
+        let understated = |body| keyed("k").header("content-length", "1").body(body).send(&app);
+        let answers = future::join_all((0..20).map(|_| understated(stalled(BODY)))).await;
+        let statuses: Vec<_> = answers.iter().map(|answer| answer.status).collect();
+        assert_eq!(statuses, [[408; 7].as_slice(), &[503; 13]].concat());
+        // As when an outer layer has decompressed it.
+        let whole = io::Result::Ok(format!("{{{:BODY$}}}", ""));
+        understated(Body::from_stream(stream::iter([whole]))).await.ran(1);
+    }
+}
