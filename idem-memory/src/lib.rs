@@ -16,7 +16,7 @@ use idem_core::{
 use parking_lot::Mutex;
 
 use crate::item::{Item, Journal, entry_bytes, record_bytes};
-use crate::room::Room;
+use crate::room::{Part, Room};
 use crate::shard::Shard;
 
 /// Enough that growing one table takes under a millisecond, and few enough to stay in the processor's cache.
@@ -109,12 +109,13 @@ impl MemoryStore {
         hash: u64,
         shard: &mut Shard,
     ) -> Option<()> {
-        let resize = |item: &Item, bytes| self.room.lock().resize(item, bytes);
+        let resize = |item: &Item, bytes, part| self.room.lock().resize(item, bytes, part);
         match change {
             Change::Keep => {}
             Change::Put(record) => {
                 let item = shard.get(hash, id)?;
-                let overflow = resize(item, record_bytes(&record) + item.journal.bytes())?;
+                let overflow =
+                    resize(item, record_bytes(&record) + item.journal.bytes(), Part::Record)?;
                 shard.update(hash, id, Some(record), |item| item.overflow = overflow);
             }
             Change::Append(entry) => {
@@ -122,7 +123,8 @@ impl MemoryStore {
                 else {
                     return Some(());
                 };
-                let overflow = resize(item, item.bytes() + entry_bytes(&entry.sealed))?;
+                let overflow =
+                    resize(item, item.bytes() + entry_bytes(&entry.sealed), Part::Entry)?;
                 shard.update(hash, id, None, |item| {
                     item.overflow = overflow;
                     item.journal.insert(entry);
@@ -136,7 +138,7 @@ impl MemoryStore {
                 entries.into_iter().for_each(|entry| journal.insert(entry));
                 let bytes = record_bytes(&record) + journal.bytes();
                 if let Some(old) = old {
-                    let overflow = resize(old, bytes)?;
+                    let overflow = resize(old, bytes, Part::Record)?;
                     shard.update(hash, id, Some(record), |item| {
                         (item.journal, item.overflow) = (journal, overflow)
                     });

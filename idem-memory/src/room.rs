@@ -9,20 +9,29 @@ use crate::item::Item;
 
 /// The overflow is half the capacity, and at least this.
 const LEAST_OVERFLOW: u64 = 64 << 20;
-/// A response or a step up to this long is always stored. The limit on operations in progress bounds their sum.
-const ALWAYS_STORED: u64 = 16 << 10;
+/// A response up to this long is always stored. The limit on operations in progress bounds their sum.
+const SHORT_RESPONSE: u64 = 16 << 10;
+/// An entry this long can note that a step has run, without its result, so that it does not run again.
+/// One operation may have thousands, so these too stop once they have doubled the overflow.
+const SHORT_ENTRY: u64 = 640;
+
+/// What makes an item grow.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Record,
+    Entry,
+}
 
 pub(crate) struct Room {
     within: Shares,
     overflow: Shares,
+    most_overflow: u64,
 }
 
 impl Room {
     pub(crate) fn new(capacity: u64) -> Self {
-        Self {
-            within: Shares::new(capacity),
-            overflow: Shares::new(LEAST_OVERFLOW.max(capacity / 2)),
-        }
+        let most_overflow = LEAST_OVERFLOW.max(capacity / 2);
+        Self { within: Shares::new(capacity), overflow: Shares::new(most_overflow), most_overflow }
     }
 
     pub(crate) fn used(&self) -> u64 {
@@ -40,7 +49,7 @@ impl Room {
     }
 
     /// Counts an item as `bytes` long from now on, if that fits, and gives its new overflow.
-    pub(crate) fn resize(&mut self, item: &Item, bytes: u64) -> Option<u64> {
+    pub(crate) fn resize(&mut self, item: &Item, bytes: u64, part: Part) -> Option<u64> {
         let caller = item.caller;
         let Some(growth) = bytes.checked_sub(item.bytes()) else {
             let shrinkage = item.bytes() - bytes;
@@ -49,10 +58,14 @@ impl Room {
             self.within.give_back(caller, shrinkage - from_overflow);
             return Some(item.overflow - from_overflow);
         };
+        let is_let_through = match part {
+            Part::Record => growth <= SHORT_RESPONSE,
+            Part::Entry => growth <= SHORT_ENTRY && self.overflow.used() / 2 < self.most_overflow,
+        };
         if self.within.admits(caller, growth) {
             self.within.take(caller, growth);
             Some(item.overflow)
-        } else if growth <= ALWAYS_STORED || self.overflow.admits(caller, growth) {
+        } else if is_let_through || self.overflow.admits(caller, growth) {
             self.overflow.take(caller, growth);
             Some(item.overflow + growth)
         } else {
@@ -61,6 +74,6 @@ impl Room {
     }
 
     pub(crate) fn give_back(&mut self, item: &Item) {
-        self.resize(item, 0);
+        self.resize(item, 0, Part::Record);
     }
 }

@@ -2,10 +2,11 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::ops::Range;
 use std::time::Duration;
 
 use idem_core::{
-    Action, CallerTag, Claim, Command, Fingerprint, Outcome, RecordId, Sealed, Store, Token,
+    Action, CallerTag, Claim, Command, Entry, Fingerprint, Outcome, RecordId, Sealed, Store, Token,
 };
 use idem_memory::MemoryStore;
 use idem_testkit::FakeClock;
@@ -111,4 +112,30 @@ async fn a_caller_that_overflowed_is_served_again_once_older_records_have_expire
     assert_eq!(claim(&store, 3).await, Outcome::Full);
     clock.advance(HOUR / 3);
     assert_eq!((store.purge(10).await.unwrap().records, claim(&store, 3).await), (1, ACQUIRED));
+}
+
+/// Appends to each of ten records until the store is full, and gives the bytes that it took.
+async fn fill_with_steps(store: &MemoryStore, numbers: Range<u32>, bytes: usize) -> usize {
+    let (sealed, mut stored) = (Sealed(vec![7; bytes].into()), 0);
+    for (number, id) in numbers.flat_map(|number| (0..10).map(move |id| (number, id))) {
+        let entry = Entry { number, sealed: sealed.clone() };
+        if apply(store, id, Action::Append { token: OWNER, entry }).await == Outcome::Full {
+            break;
+        }
+        stored += bytes;
+    }
+    stored
+}
+
+#[tokio::test]
+async fn steps_overflow_by_a_bounded_amount_and_leave_room_to_note_that_a_step_ran() {
+    let store = MemoryStore::new().capacity(1 << 20);
+    for id in 0..10 {
+        assert_eq!(claim(&store, id).await, ACQUIRED);
+    }
+    let long = fill_with_steps(&store, 0..1000, 16_000).await;
+    assert!((50 << 20..65 << 20).contains(&long), "{long} bytes");
+    let short = fill_with_steps(&store, 1000..31_000, 500).await;
+    assert!((50 << 20..80 << 20).contains(&short), "{short} bytes");
+    assert_eq!(complete(&store, 0, &Sealed(vec![7; 16_000].into())).await, Outcome::Applied);
 }
