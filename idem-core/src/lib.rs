@@ -1,23 +1,30 @@
 #![doc = include_str!("../README.md")]
 
-mod body;
+// Each group imports only from the groups above it.
 mod caller;
-mod clock_watch;
-mod command;
 mod hash;
 mod keep;
 mod key;
-mod record;
-pub mod remote;
 mod route;
+mod time;
+pub mod wire;
+
+mod body;
+mod clock_watch;
+mod record;
+mod shares;
+
 mod save;
 mod scan;
 mod scope;
-mod shares;
-mod step;
+
+// A command's outcome can be a store's error, so these two import each other.
+mod command;
 mod store;
-mod time;
-pub mod wire;
+
+mod step;
+
+pub mod remote;
 
 /// Implement [`Store`] under this attribute.
 #[doc(no_inline)]

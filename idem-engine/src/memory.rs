@@ -25,10 +25,10 @@ pub(crate) struct Memory {
 }
 
 struct Ledger {
-    within: Shares,
+    in_budget: Shares,
     /// What handlers have made although their callers had no room. It takes nothing from other callers.
-    beyond: Shares,
-    overdrawing: Vec<CallerTag>,
+    over_budget: Shares,
+    callers_allowed_past_budget: Vec<CallerTag>,
 }
 
 /// Memory for one body, counted against its caller's share of the engine's
@@ -37,8 +37,8 @@ pub struct Room {
     memory: Arc<Memory>,
     caller: CallerTag,
     len: usize,
-    within: u64,
-    beyond: u64,
+    in_budget: u64,
+    over_budget: u64,
     has_overdraft: bool,
 }
 
@@ -48,9 +48,13 @@ pub(crate) type SaveTurn = tokio::sync::OwnedSemaphorePermit;
 impl Memory {
     pub(crate) fn new(bytes: u64) -> Arc<Self> {
         let all_for_saves = ((bytes / 8) >> 10).clamp(1, 1 << 28) as u32;
-        let (within, beyond) = (Shares::new(bytes - bytes / 8), Shares::new(u64::MAX));
+        let (in_budget, over_budget) = (Shares::new(bytes - bytes / 8), Shares::new(u64::MAX));
         Arc::new(Self {
-            ledger: Mutex::new(Ledger { within, beyond, overdrawing: Vec::new() }),
+            ledger: Mutex::new(Ledger {
+                in_budget,
+                over_budget,
+                callers_allowed_past_budget: Vec::new(),
+            }),
             freed: Notify::new(),
             for_saves: Arc::new(Semaphore::new(all_for_saves as usize)),
             all_for_saves,
@@ -62,15 +66,15 @@ impl Memory {
             memory: Arc::clone(self),
             caller,
             len: 0,
-            within: 0,
-            beyond: 0,
+            in_budget: 0,
+            over_budget: 0,
             has_overdraft: false,
         }
     }
 
     /// Whether the caller holds more than its share, and so should begin nothing new.
     pub(crate) fn is_overdrawn(&self, caller: CallerTag) -> bool {
-        self.ledger.lock().beyond.held(caller) > 0
+        self.ledger.lock().over_budget.held(caller) > 0
     }
 
     pub(crate) async fn turn_to_save(&self, bytes: usize) -> Option<SaveTurn> {
@@ -82,7 +86,7 @@ impl Memory {
 impl Ledger {
     /// With nothing held anything fits, so that no limit can refuse a body for good.
     fn admits(&self, caller: CallerTag, bytes: u64) -> bool {
-        self.within.used() == 0 || self.within.admits(caller, bytes)
+        self.in_budget.used() == 0 || self.in_budget.admits(caller, bytes)
     }
 }
 
@@ -99,16 +103,16 @@ impl Room {
             return true;
         }
         let mut ledger = self.memory.ledger.lock();
-        let lacking = self.len as u64 - self.within;
-        ledger.beyond.give_back(self.caller, std::mem::take(&mut self.beyond));
-        if ledger.within.used() == self.within || ledger.admits(self.caller, lacking) {
-            ledger.within.take(self.caller, lacking);
-            self.within += lacking;
+        let lacking = self.len as u64 - self.in_budget;
+        ledger.over_budget.give_back(self.caller, std::mem::take(&mut self.over_budget));
+        if ledger.in_budget.used() == self.in_budget || ledger.admits(self.caller, lacking) {
+            ledger.in_budget.take(self.caller, lacking);
+            self.in_budget += lacking;
         } else {
-            ledger.beyond.take(self.caller, lacking);
-            self.beyond = lacking;
+            ledger.over_budget.take(self.caller, lacking);
+            self.over_budget = lacking;
         }
-        self.beyond == 0
+        self.over_budget == 0
     }
 
     /// Waits until there is room for all that was added, or until it is this body's turn to go on without.
@@ -125,10 +129,9 @@ impl Room {
     }
 
     fn take_overdraft(&mut self) -> bool {
-        let overdrawing = &mut self.memory.ledger.lock().overdrawing;
-        self.has_overdraft =
-            overdrawing.len() < MOST_OVERDRAFTS && !overdrawing.contains(&self.caller);
-        overdrawing.extend(self.has_overdraft.then_some(self.caller));
+        let allowed = &mut self.memory.ledger.lock().callers_allowed_past_budget;
+        self.has_overdraft = allowed.len() < MOST_OVERDRAFTS && !allowed.contains(&self.caller);
+        allowed.extend(self.has_overdraft.then_some(self.caller));
         self.has_overdraft
     }
 
@@ -150,9 +153,11 @@ impl Drop for Room {
             return;
         }
         let mut ledger = self.memory.ledger.lock();
-        ledger.within.give_back(self.caller, self.within);
-        ledger.beyond.give_back(self.caller, self.beyond);
-        ledger.overdrawing.retain(|caller| !(self.has_overdraft && *caller == self.caller));
+        ledger.in_budget.give_back(self.caller, self.in_budget);
+        ledger.over_budget.give_back(self.caller, self.over_budget);
+        ledger
+            .callers_allowed_past_budget
+            .retain(|caller| !(self.has_overdraft && *caller == self.caller));
         drop(ledger);
         self.memory.freed.notify_waiters();
     }

@@ -2,13 +2,15 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Each group imports only from the groups above it.
-mod body;
 mod grpc;
 mod headers;
 mod hook;
 mod reading;
-mod stored;
 mod stream;
+
+mod body;
+
+mod stored;
 
 mod refusal;
 
@@ -19,6 +21,7 @@ mod attempt;
 #[cfg(feature = "utoipa")]
 mod openapi;
 mod request;
+
 mod response;
 
 mod layer;

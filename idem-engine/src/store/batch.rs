@@ -39,7 +39,7 @@ pub(crate) struct Batcher {
     pub(crate) idle: Arc<Idle>,
     runtime: Handle,
     queue: Mutex<Queue>,
-    /// Whether the last batch had company, so that more commands are likely on their way.
+    /// Whether the last batch held more than one command. If so, the sender yields once to let more queue up.
     is_loaded: AtomicBool,
 }
 

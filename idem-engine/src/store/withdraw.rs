@@ -44,7 +44,8 @@ impl Withdrawals {
     pub(crate) fn add(&self, id: RecordId, token: Token) {
         let mut claims = self.claims.lock();
         if claims.len() >= self.most {
-            // A long outage catches claims on their way as it begins and as it ends, and hardly in between.
+            // The list is full. Drop from the middle: claims from an outage's start and end are the likeliest
+            // to have reached the store.
             let middle = claims.len() / 2;
             claims.remove(middle);
         }
