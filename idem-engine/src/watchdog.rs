@@ -8,13 +8,13 @@
 //! If every worker is blocked there is nobody to wake, so the watchdog also renews overdue leases itself.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
 use futures_util::future::select;
-use tokio::runtime::{Builder, Handle, RuntimeFlavor};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep;
 
@@ -44,15 +44,16 @@ impl Watchdog {
         let alarm = Arc::<Alarm>::default();
         let (_stop, stopped) = oneshot::channel();
         let nudges = nudge_for_ever(watched, is_busy, Arc::clone(&alarm));
+        // The thread comes first, because a runtime that found no thread could not be dropped here.
+        let (hand_over, handed) = mpsc::channel::<Runtime>();
         thread::Builder::new().name("idem-watchdog".into()).spawn(move || {
-            match Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => runtime.block_on(async {
-                    tokio::spawn(renew_overdue);
-                    select(stopped, pin!(nudges)).await;
-                }),
-                Err(error) => tracing::error!("idem cannot watch for blocked handlers: {error}"),
-            }
+            let Ok(runtime) = handed.recv() else { return };
+            runtime.block_on(async {
+                tokio::spawn(renew_overdue);
+                select(stopped, pin!(nudges)).await;
+            });
         })?;
+        let _ = hand_over.send(Builder::new_current_thread().enable_all().build()?);
         Ok(Self { alarm, _stop })
     }
 
