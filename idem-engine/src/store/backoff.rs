@@ -6,6 +6,9 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use idem_core::RecordId;
 use tokio::time::sleep;
 
+/// The jitter's seed is the record id's last eight bytes.
+pub(super) const SEED_FROM: usize = 24;
+
 /// An endless, growing series of pauses.
 pub(crate) struct Backoff(ExponentialBackoff);
 
@@ -17,7 +20,9 @@ impl Backoff {
             .with_max_delay(Duration::from_millis(last_millis))
             .without_max_times()
             .with_jitter()
-            .with_jitter_seed(u64::from_le_bytes(std::array::from_fn(|index| id.0[index])));
+            .with_jitter_seed(u64::from_le_bytes(std::array::from_fn(|index| {
+                id.0[SEED_FROM + index]
+            })));
         Self(backoff.build())
     }
 

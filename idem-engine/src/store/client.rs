@@ -10,7 +10,7 @@ use idem_core::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::store::backoff::Backoff;
+use crate::store::backoff::{Backoff, SEED_FROM};
 use crate::store::batch::Batcher;
 use crate::timeout::{guarded, limited, silent_for};
 
@@ -95,7 +95,10 @@ impl StoreClient {
             caller: CallerTag::default(),
             label: None,
         };
-        let command = Command { id: RecordId(rand::random()), action: Action::Claim(claim) };
+        // Random, to reach every node of a cluster, but with a fixed seed so that a simulation repeats itself.
+        let mut id = RecordId(rand::random());
+        id.0[SEED_FROM..].fill(0);
+        let command = Command { id, action: Action::Claim(claim) };
         if self.send(&command).await?.outcome == Outcome::Full {
             let (health, now) = (&self.batcher.health, Instant::now());
             health.was_full(now);

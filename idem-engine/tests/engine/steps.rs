@@ -227,7 +227,12 @@ async fn an_at_most_once_step_is_left_to_the_next_run_if_recording_its_start_out
         link.set(Health::FailBefore);
         tokio::spawn(async move {
             sleep(LEASE + SECOND / 2).await;
-            // The renewal hangs, so the step's start gets through first.
+            // Just after a try of the step's start, the next call is a renewal. That hangs, so the start
+            // gets through first.
+            spy.calls.lock().clear();
+            while !spy.calls.lock().concat().iter().any(|it| matches!(it, Action::Append { .. })) {
+                sleep(SECOND / 1000).await;
+            }
             *spy.swallowed.lock() = 1;
             link.set(Health::Healthy);
         });
