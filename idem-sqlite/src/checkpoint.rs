@@ -1,15 +1,16 @@
 //! Copies the log into the database on another thread.
 //!
 //! Ids are random, so in a large table that means a scattered write for each record. The writer's own
-//! checkpoint, which lets the log start over, then has only the newest pages left to copy.
+//! checkpoint, which lets the log start over, then has only the newest pages left to copy and to sync.
 
+use std::path::Path;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 use std::{io, thread};
 
 use rusqlite::Connection;
 
-const CHANGES_PER_CHECKPOINT: u64 = 3072;
+const CHANGES_PER_CHECKPOINT: u64 = 512;
 
 pub(crate) struct Checkpointer {
     running: Option<(SyncSender<()>, JoinHandle<()>)>,
@@ -17,10 +18,18 @@ pub(crate) struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub(crate) fn start(connection: Connection) -> io::Result<Self> {
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(crate) fn start(connection: Connection, database: &Path) -> io::Result<Self> {
         let (wake, woken) = mpsc::sync_channel(0);
-        // What a failed checkpoint leaves is copied by the next, or by the writer's.
-        let checkpoint = move |()| drop(connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
+        #[cfg(target_os = "linux")]
+        let mut flusher = crate::flush::Flusher::of(database);
+        let checkpoint = move |()| {
+            // What a failed checkpoint leaves is copied by the next, or by the writer's.
+            let _ = connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+            // SQLite syncs only if nothing was committed meanwhile, so under load all would be left to the writer.
+            #[cfg(target_os = "linux")]
+            flusher.flush();
+        };
         let thread = thread::Builder::new()
             .name("idem-checkpoint".into())
             .spawn(|| woken.into_iter().for_each(checkpoint))?;

@@ -1,6 +1,6 @@
 //! Tells whether the files at the store's path are the ones that it has open.
 //!
-//! They are only ever looked up, never opened: closing any descriptor of a file would drop every lock
+//! Here they are only looked up, never opened: closing any descriptor of a file would drop every lock
 //! that SQLite holds on it in this process.
 
 use std::fs::{self, Metadata};
@@ -51,6 +51,32 @@ impl Identity {
     }
 }
 
+fn look_up(path: &Path) -> Option<(Identity, Stamp)> {
+    let file = fs::metadata(path).ok()?;
+    Some((Identity::of(&file), Stamp { len: file.len(), modified: file.modified().ok() }))
+}
+
+/// Leaves out the time of the last write. Once that has been asked for, Linux gives the next write an exact
+/// time, and so the next commit has to sync the inode too, which can double its cost.
+#[cfg(target_os = "linux")]
+fn look_up_log(path: &Path) -> Option<(Identity, Stamp)> {
+    use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+    let wanted = StatxFlags::INO | StatxFlags::SIZE | StatxFlags::BTIME;
+    // Some sandboxes forbid the call.
+    let Ok(file) = statx(CWD, path, AtFlags::empty(), wanted) else { return look_up(path) };
+    let born =
+        std::time::Duration::new(file.stx_btime.tv_sec.unsigned_abs(), file.stx_btime.tv_nsec);
+    let has_birth = StatxFlags::from_bits_retain(file.stx_mask).contains(StatxFlags::BTIME);
+    let identity = Identity {
+        inode: (makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino),
+        created: SystemTime::UNIX_EPOCH.checked_add(born).filter(|_| has_birth),
+    };
+    Some((identity, Stamp { len: file.stx_size, modified: None }))
+}
+
+#[cfg(not(target_os = "linux"))]
+use look_up as look_up_log;
+
 /// The paths of a database's log and the log's index.
 pub(crate) fn companions(database: &Path) -> [PathBuf; 2] {
     ["-wal", "-shm"].map(|suffix| beside(database, suffix))
@@ -84,11 +110,12 @@ impl Files {
 
     /// The database, the log and the index, in that order.
     pub(crate) fn look(&self) -> [Found; 3] {
-        std::array::from_fn(|at| {
-            let Ok(file) = fs::metadata(&self.paths[at]) else { return Found::Nothing };
-            let stamp = Stamp { len: file.len(), modified: file.modified().ok() };
-            let is_same = Identity::of(&file) == self.identities[at];
-            if is_same { Found::Same(stamp) } else { Found::Another(stamp) }
+        let [database, log, index] = &self.paths;
+        let found = [look_up(database), look_up_log(log), look_up(index)];
+        std::array::from_fn(|at| match found[at] {
+            Some((identity, stamp)) if identity == self.identities[at] => Found::Same(stamp),
+            Some((_, stamp)) => Found::Another(stamp),
+            None => Found::Nothing,
         })
     }
 
@@ -122,6 +149,10 @@ impl Files {
             .filter_map(|(identity, found)| (!matches!(found, Found::Same(_))).then_some(identity))
             .collect();
         let is_lost = |descriptor: fs::DirEntry| {
+            #[cfg(target_os = "linux")]
+            if descriptor.file_name().to_string_lossy().parse().is_ok_and(crate::flush::is_kept) {
+                return false;
+            }
             fs::metadata(descriptor.path()).is_ok_and(|file| lost.contains(&Identity::of(&file)))
         };
         let descriptors = fs::read_dir("/proc/self/fd").or_else(|_| fs::read_dir("/dev/fd"));

@@ -5,6 +5,8 @@ mod batch;
 mod checkpoint;
 mod database;
 mod files;
+#[cfg(target_os = "linux")]
+mod flush;
 mod keeper;
 mod open;
 mod purge;

@@ -12,7 +12,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, ffi};
 
 use crate::checkpoint::Checkpointer;
-use crate::database::{Database, is_busy, is_out_of_room};
+use crate::database::{Database, extended_code, is_busy, is_out_of_room};
 use crate::files::{Files, companions};
 use crate::purge::Purger;
 use crate::schema;
@@ -27,9 +27,10 @@ pub(crate) const LETTING_GO: Duration = Duration::from_millis(400);
 const SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA cache_size = -65536;
-    -- Ids are random, so a longer log lets a checkpoint write each index page once for many commits.
-    PRAGMA wal_autocheckpoint = 32768;
+    -- A commit that splits a page may walk the whole cache, so a larger one is slower.
+    PRAGMA cache_size = -8192;
+    -- The writer waits for its own checkpoint, and a longer log makes that rarer.
+    PRAGMA wal_autocheckpoint = 8192;
     PRAGMA journal_size_limit = 268435456;
 ";
 
@@ -90,8 +91,7 @@ pub(crate) fn open(path: &Path, create: Create, patience: Duration) -> Result<Op
 }
 
 fn needs_space(error: &rusqlite::Error) -> bool {
-    is_out_of_room(error)
-        || crate::database::extended_code(error) == Some(ffi::SQLITE_IOERR_SHMSIZE)
+    is_out_of_room(error) || extended_code(error) == Some(ffi::SQLITE_IOERR_SHMSIZE)
 }
 
 fn try_open(path: &Path, create: Create) -> Result<Opened, Box<dyn Error>> {
@@ -119,7 +119,7 @@ fn try_open(path: &Path, create: Create) -> Result<Opened, Box<dyn Error>> {
     let files = Files::at(&path)?;
     let witness = Witness::new(&connection, &files, store_id);
     set_spare_aside(&files);
-    let checkpointer = Checkpointer::start(connect(&path, flags)?)?;
+    let checkpointer = Checkpointer::start(connect(&path, flags)?, &path)?;
     let database = Database::new(connection, checkpointer);
     let reader = connect(&path, flags)?;
     // A scan reads each page once.

@@ -4,6 +4,8 @@
 
 mod damage;
 mod file;
+#[cfg(target_os = "linux")]
+mod flushing;
 mod saving;
 mod support;
 #[cfg(unix)]
