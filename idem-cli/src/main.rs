@@ -20,6 +20,10 @@ use clap::Parser;
 use crate::commands::Cli;
 use crate::output::{Escaped, is_closed_pipe};
 
+/// The proxy's requests cross threads, where the system's allocator is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     match Cli::parse().run().await {
