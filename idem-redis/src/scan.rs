@@ -83,7 +83,7 @@ pub(crate) async fn page(
         let has_more = reply.count()? > 0;
         let Some(Value::Array(found)) = reply.values.next() else { return Err(malformed()) };
         for value in found {
-            let (id, bytes, row) = row(scan, value, reply.now.earliest)?;
+            let Read { id, bytes, row } = read_row(scan, value, reply.now.earliest)?;
             (rows_left, bytes_left) =
                 (rows_left.saturating_sub(1), bytes_left.saturating_sub(bytes));
             next = Some(id);
@@ -105,12 +105,14 @@ pub(crate) async fn page(
     Ok(Page { rows, next: next.map(|id| Cursor(Bytes::copy_from_slice(&id.0))), now })
 }
 
-/// Gives a record's id, the bytes that it took, and its row if the scan wants it and it is not damaged.
-fn row(
-    scan: &Scan,
-    value: Value,
-    now: Timestamp,
-) -> Result<(RecordId, usize, Result<Option<Row>, StoreError>), StoreError> {
+struct Read {
+    id: RecordId,
+    bytes: usize,
+    /// `None` if the scan does not want the record, and an error if it is damaged.
+    row: Result<Option<Row>, StoreError>,
+}
+
+fn read_row(scan: &Scan, value: Value, now: Timestamp) -> Result<Read, StoreError> {
     let (record, cut, journal): (Vec<u8>, usize, Vec<Vec<u8>>) =
         from_redis_value(value).map_err(|_| malformed())?;
     let id = member::id(&record).ok_or_else(malformed)?;
@@ -120,5 +122,5 @@ fn row(
         let row = scan.row(id, &record, now, || journal)?;
         Some(Row { response_bytes: row.response_bytes + cut, ..row })
     });
-    Ok((id, bytes, row.ok_or_else(|| damaged(&id))))
+    Ok(Read { id, bytes, row: row.ok_or_else(|| damaged(&id)) })
 }

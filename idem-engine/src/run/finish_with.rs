@@ -62,3 +62,13 @@ pub(super) fn note_unfinished(run: &Run, ending: Ending) {
         run.leave(|leftovers| leftovers.postpones_finisher = true);
     }
 }
+
+/// For a run that has released its key. If it turned its request down and there is no step to follow up, a
+/// finisher would only do what the client has been told was refused.
+pub(crate) fn call_off_a_needless_finisher(run: &Run) {
+    let is_clients = matches!(run.operation.source, Source::Client(_));
+    let may_have_finisher = run.takeover || run.has_scheduled_finisher();
+    if is_clients && may_have_finisher && !run.expects_retry.load(SeqCst) {
+        run.leave(|leftovers| leftovers.is_turned_down = true);
+    }
+}

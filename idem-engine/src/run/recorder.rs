@@ -7,7 +7,7 @@ use idem_core::{Action, Command, Entry, Outcome, Timestamp, Token};
 use parking_lot::Mutex;
 
 use crate::journal::{Journal, Kind, Note};
-use crate::operation::{Operation, Refused, Source};
+use crate::operation::{Operation, Refused};
 use crate::run::context::Context;
 use crate::run::state::{Progress, Run};
 use crate::run::step_error::StepProblem;
@@ -137,16 +137,6 @@ impl Drop for LeaveIfDropped<'_> {
         if let [Some(whole), Some(bare)] = sealed {
             self.run.leave(|leftovers| leftovers.entries.push([whole, bare]));
         }
-    }
-}
-
-/// For a run that has released its key. If it turned its request down and there is no step to follow up, a
-/// finisher would only do what the client has been told was refused.
-pub(crate) async fn call_off_a_needless_finisher(run: &Run) {
-    let is_clients = matches!(run.operation.source, Source::Client(_));
-    let may_have_finisher = run.takeover || run.has_scheduled_finisher();
-    if is_clients && may_have_finisher && !run.expects_retry.load(SeqCst) {
-        run.leave(|leftovers| leftovers.is_turned_down = true);
     }
 }
 

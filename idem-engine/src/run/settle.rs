@@ -52,24 +52,24 @@ pub(crate) async fn settle(
         Settlement::Release if !must_resume => None,
         _ => hold.lease.update(|lease| lease.leftovers.take()).flatten(),
     };
-    let mut settling =
-        Settling { operation: operation.clone(), hold, settlement, must_resume, ready: None };
+    let mut settling = Settling { hold, settlement, must_resume, ready: None };
     let has_result = matches!(settling.settlement, Settlement::Complete(_));
     if leftovers.is_none()
-        && settling.get_ready(context).now_or_never().is_some()
-        && let Some(found) = settling.try_once(context, false).await
+        && settling.get_ready(context, operation).now_or_never().is_some()
+        && let Some(found) = settling.try_once(context, operation, false).await
     {
         return found;
     }
     // The hold, and so the renewals and the place in a drain, last until the store acknowledges.
     let (runtime, context) = (&context.runtime, Arc::clone(context));
+    let (id, operation) = (operation.id, Box::new(operation.clone()));
     let in_background = runtime.spawn(async move {
         if let Some(leftovers) = leftovers {
-            leftovers::write(&context, &settling.operation, settling.hold.token, &leftovers).await;
+            leftovers::write(&context, &operation, settling.hold.token, &leftovers).await;
         }
-        let mut backoff = Backoff::new(settling.operation.id, 10, 500);
+        let mut backoff = Backoff::new(id, 10, 500);
         loop {
-            match settling.try_once(&context, true).await {
+            match settling.try_once(&context, &operation, true).await {
                 Some(found) => return found,
                 None => backoff.pause().await,
             }
@@ -77,13 +77,12 @@ pub(crate) async fn settle(
     });
     let found = timeout_at(deadline, in_background).await.ok().and_then(Result::ok);
     if found.is_none() && has_result {
-        telemetry::save_failed(operation.id);
+        telemetry::save_failed(id);
     }
     found.flatten()
 }
 
 struct Settling {
-    operation: Operation,
     hold: Hold,
     settlement: Settlement,
     must_resume: bool,
@@ -92,8 +91,9 @@ struct Settling {
 }
 
 impl Settling {
-    async fn get_ready(&mut self, context: &Context) -> &Command {
-        let (token, keep_for) = (self.hold.token, self.operation.keep_for(context.limits.lease));
+    async fn get_ready(&mut self, context: &Context, operation: &Operation) -> &Command {
+        let (token, keep_for) = (self.hold.token, operation.keep_for(context.limits.lease));
+        let command = |action| Command { id: operation.id, action };
         let ready = match (self.ready.take(), &self.settlement) {
             (Some(ready), _) => ready,
             (None, Settlement::Complete(parts)) => {
@@ -101,29 +101,30 @@ impl Settling {
                     ..=UNCOUNTED_BYTES => None,
                     bytes => Box::pin(context.memory.turn_to_save(bytes)).await,
                 };
-                let response = context.sealer.seal(self.operation.binding(Purpose::Result), parts);
-                (self.command(Action::Complete { token, response, keep_for }), turn)
+                let response = context.sealer.seal(operation.binding(Purpose::Result), parts);
+                (command(Action::Complete { token, response, keep_for }), turn)
             }
             (None, Settlement::Release) if !self.must_resume => {
-                (self.command(Action::Release { token }), None)
+                (command(Action::Release { token }), None)
             }
             (None, settlement) => {
                 let is_cleared =
-                    self.operation.policy.at_most_once && matches!(settlement, Settlement::Release);
-                (self.command(Action::Lapse { token, keep_for, is_cleared }), None)
+                    operation.policy.at_most_once && matches!(settlement, Settlement::Release);
+                (command(Action::Lapse { token, keep_for, is_cleared }), None)
             }
         };
         &self.ready.insert(ready).0
     }
 
-    fn command(&self, action: Action) -> Command {
-        Command { id: self.operation.id, action }
-    }
-
     /// `None` if the store has not acknowledged.
-    async fn try_once(&mut self, context: &Context, patiently: bool) -> Option<Option<Overruled>> {
-        let Operation { id, fingerprint, .. } = self.operation;
-        let (store, command) = (&context.store, self.get_ready(context).await);
+    async fn try_once(
+        &mut self,
+        context: &Context,
+        operation: &Operation,
+        patiently: bool,
+    ) -> Option<Option<Overruled>> {
+        let Operation { id, fingerprint, .. } = *operation;
+        let (store, command) = (&context.store, self.get_ready(context, operation).await);
         let answer =
             if patiently { store.send_patiently(command).await } else { store.send(command).await };
         let sent = match &command.action {

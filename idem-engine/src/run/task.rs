@@ -10,7 +10,7 @@ use futures_util::future::{Either, select};
 use idem_core::Ending;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, Span, debug_span};
 
 use crate::detach::SpawnedIfDropped;
@@ -18,7 +18,7 @@ use crate::operation::{Execution, Operation, Refused, Settlement};
 use crate::run::attempt::Attempt;
 use crate::run::claim::{Claimed, Owned, open};
 use crate::run::context::Context;
-use crate::run::recorder::call_off_a_needless_finisher;
+use crate::run::finish_with::call_off_a_needless_finisher;
 use crate::run::settle::{Overruled, settle};
 use crate::run::state::{Owner, Run};
 use crate::run::wait::claim_or_wait;
@@ -120,8 +120,7 @@ async fn run<T, F: Future<Output = (T, Settlement)>>(
     let attempt = Attempt(Run::new(operation.clone(), takeover, Some(owner)));
     let (ended, settlement) = perform(&attempt, work).await;
     if matches!(settlement, Settlement::Release) && attempt.0.must_resume() {
-        let call_off = call_off_a_needless_finisher(&attempt.0);
-        let _ = Box::pin(timeout(context.limits.deadline, call_off)).await;
+        call_off_a_needless_finisher(&attempt.0);
     }
     let is_unknown =
         attempt.0.is_outcome_unknown.load(SeqCst) && !matches!(settlement, Settlement::Complete(_));

@@ -187,7 +187,8 @@ impl Batcher {
     ) -> Result<Vec<Outcome>, StoreError> {
         let (size, began) = (commands.len(), Instant::now());
         let deadlines = 1 + commands.iter().map(response_bytes).sum::<usize>() / BYTES_PER_DEADLINE;
-        let outcomes = guarded(deadline * deadlines as u32, pin!(self.store.apply(commands))).await;
+        let outcomes =
+            guarded(deadline * deadlines as u32, pin!(self.store.as_ref().apply(commands))).await;
         let result = outcomes.and_then(|outcomes| {
             let counted = outcomes.len() == size;
             counted

@@ -6,7 +6,8 @@ use std::task::{Context, Poll};
 use std::{fmt, mem};
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::TryFutureExt;
+use futures_util::future::{BoxFuture, Either};
 use http::{Request, Response};
 use http_body::Body as HttpBody;
 use pin_project_lite::pin_project;
@@ -74,11 +75,17 @@ where
         // The service that was made ready is the one that must be called.
         let Self { layer, mut inner } = mem::replace(self, self.clone());
         let future = Box::pin(async move {
-            match admit(&layer.0, request, Hints::default()).await {
-                Admission::Pass(request) => Ok(inner.call(request).await?.map(Body::passing)),
-                Admission::Keyed(keyed) => keyed.run(move |request| inner.call(request)).await,
-                Admission::Refused(response) => Ok(response.map(Body::from)),
-            }
+            // Awaited outside the `match`, so that this future does not also hold the admission.
+            let answer = match admit(&layer.0, request, Hints::default()).await {
+                Admission::Pass(request) => {
+                    Either::Left(inner.call(request).map_ok(|it| it.map(Body::passing)))
+                }
+                Admission::Keyed(keyed) => {
+                    Either::Right(keyed.run(move |request| inner.call(request)))
+                }
+                Admission::Refused(response) => return Ok(response.map(Body::from)),
+            };
+            answer.await
         });
         ResponseFuture { kind: Kind::Admitting { future } }
     }

@@ -8,7 +8,6 @@ use http::{Request, Response};
 use http_body::Body as HttpBody;
 use idem_core::Ending;
 use idem_engine::{Operation, Settlement};
-use tokio::sync::oneshot;
 
 use crate::attempt::Attempt;
 use crate::body::Body;
@@ -17,6 +16,7 @@ use crate::refusal::render::RefusalHeaders;
 use crate::request::identify::Identified;
 use crate::request::route::Routing;
 use crate::response::capture::{Delivery, capture};
+use crate::response::early::Early;
 use crate::response::replay::{Handled, Ran, Responder};
 
 /// A request with a key, ready to be run at most once. See [`admit`](crate::IdempotencyLayer::admit).
@@ -54,7 +54,7 @@ impl<B: HttpBody<Data = Bytes>> Keyed<B> {
         F: Future<Output = Result<Response<R>, E>> + Send + 'static,
     {
         let Self(work, responder) = self;
-        let ((early, stream), engine) = (oneshot::channel(), responder.settings.engine.clone());
+        let ([early, stream], engine) = (Early::pair(), responder.settings.engine.clone());
         let operation = work.operation.clone();
         let perform = |run| work.perform(run, handler, Delivery::EarlyIfStream(early));
         // Boxed, to keep each of a request's futures under 1 kB, where allocators are much faster.
@@ -73,7 +73,7 @@ impl<B: HttpBody<Data = Bytes>> Keyed<B> {
         F: Future<Output = Result<Response<R>, E>> + 'static,
     {
         let Self(work, responder) = self;
-        let ((early, stream), engine) = (oneshot::channel(), responder.settings.engine.clone());
+        let ([early, stream], engine) = (Early::pair(), responder.settings.engine.clone());
         let operation = work.operation.clone();
         let perform = |run| work.perform(run, handler, Delivery::EarlyIfStream(early));
         responder.stream_or_answer(stream, Box::pin(engine.execute_local(operation, perform))).await

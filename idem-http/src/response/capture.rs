@@ -11,13 +11,13 @@ use http::{Response, StatusCode};
 use http_body::Body as HttpBody;
 use idem_core::{Disposition, Ending, wire};
 use idem_engine::{Attempt, Settlement};
-use tokio::sync::oneshot;
 
 use crate::body::Body;
 use crate::config::settings::{Settings, kept_by_default};
 use crate::headers::says_to_retry;
 use crate::reading::{Purpose, Reading};
 use crate::request::route::Routing;
+use crate::response::early::Early;
 use crate::stream::{self, Writer};
 use crate::{grpc, stored};
 
@@ -40,7 +40,7 @@ pub(crate) enum Delivery<B: HttpBody> {
     /// When the run has ended.
     AtTheEnd,
     /// A stream can be sent here as soon as it begins.
-    EarlyIfStream(oneshot::Sender<Response<Body<B>>>),
+    EarlyIfStream(Early<Response<Body<B>>>),
     /// The stream has been sent. It ends when this is dropped, which is after it is stored.
     Streaming(#[expect(dead_code, reason = "it is held to be dropped")] Writer<Box<Body<B>>>),
 }
@@ -117,7 +117,7 @@ impl<B: HttpBody<Data = Bytes>> Delivery<B> {
         let Self::EarlyIfStream(caller) = mem::replace(self, Self::AtTheEnd) else { return None };
         let (writer, reader) = stream::channel();
         // The run goes on even if the caller has gone.
-        let _ = caller.send(Response::from_parts(head.clone(), Body::streaming(reader)));
+        caller.give(Response::from_parts(head.clone(), Body::streaming(reader)));
         Some(writer)
     }
 }

@@ -4,4 +4,5 @@
 //! `replay` runs in the caller's: it turns whatever the engine answered into the response to send.
 
 pub(crate) mod capture;
+pub(crate) mod early;
 pub(crate) mod replay;

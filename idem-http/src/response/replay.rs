@@ -1,14 +1,16 @@
 //! Turns the engine's answer into a response: the handler's own, a replay or a refusal.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use bytes::Bytes;
-use futures_util::future::{Either, select};
+use futures_util::FutureExt;
+use futures_util::future::Either;
 use http::{HeaderValue, Response, StatusCode};
 use http_body::Body as HttpBody;
 use idem_core::{Key, wire};
 use idem_engine::{Execution, Refused};
-use tokio::sync::oneshot;
 
 use crate::body::Body;
 use crate::config::settings::Settings;
@@ -17,6 +19,7 @@ use crate::headers::is_per_exchange;
 use crate::refusal::reason::Reason;
 use crate::refusal::render::RefusalHeaders;
 use crate::response::capture::Delivery;
+use crate::response::early::Early;
 use crate::stored::{self, Stored};
 
 pub(crate) type Handled<R, E> = Result<Response<Body<R>>, E>;
@@ -42,15 +45,20 @@ impl Responder {
     /// Gives a stream as soon as it begins, and leaves its run to go on in its own task.
     pub(crate) async fn stream_or_answer<R: HttpBody<Data = Bytes>, E>(
         self,
-        stream: oneshot::Receiver<Response<Body<R>>>,
-        execution: impl Future<Output = Executed<R, E>> + Unpin,
+        stream: Early<Response<Body<R>>>,
+        mut execution: impl Future<Output = Executed<R, E>> + Unpin,
     ) -> Handled<R, E> {
-        match select(stream, execution).await {
-            Either::Left((Ok(stream), _)) => Ok(stream),
-            Either::Left((Err(_), execution)) => self.answer(execution.await),
-            Either::Right((executed, mut stream)) => {
-                stream.try_recv().or_else(|_| self.answer(executed))
+        let first = poll_fn(|context| {
+            let executed = execution.poll_unpin(context);
+            // Looked at second, so that a stream is never missed when its run has already ended.
+            match stream.poll_take(context) {
+                Poll::Ready(stream) => Poll::Ready(Either::Left(stream)),
+                Poll::Pending => executed.map(Either::Right),
             }
+        });
+        match first.await {
+            Either::Left(stream) => Ok(stream),
+            Either::Right(executed) => self.answer(executed),
         }
     }
 
