@@ -10,8 +10,8 @@ use crate::member;
 use crate::scripts::SCAN;
 use crate::shards::{REPLY_BYTES, Shards, call, number, required};
 
-/// A script holds up the whole server while it runs.
-const MOST_ROWS: usize = 1000;
+/// A script holds up the whole server while it runs, and requests' batches get one turn between two pages.
+const MOST_ROWS: usize = 128;
 /// Each takes a round trip.
 const MOST_SHARDS: usize = 32;
 
