@@ -22,7 +22,6 @@ impl Account {
     }
 }
 
-#[expect(clippy::result_large_err, reason = "it is the signature that tower-http asks for")]
 pub(crate) fn authenticate(request: &mut Request) -> Result<(), Response> {
     let account = account(request.headers()).ok_or_else(|| {
         let message = "Send `Authorization: Bearer demo_ANYTHING` or `Cookie: user=NAME`.";

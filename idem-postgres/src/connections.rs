@@ -19,8 +19,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::Client;
 
+use crate::ask::is_writable;
 use crate::error::{no_answer, not_sent, still_waiting};
-use crate::hosts::is_writable;
 use crate::keeper::{Keeper, close};
 use crate::pooler::greeted_pid;
 use crate::records::Records;

@@ -14,8 +14,9 @@ use postgres_openssl::MakeTlsConnector;
 use rand::seq::SliceRandom;
 use tokio::time::sleep;
 use tokio_postgres::config::{LoadBalanceHosts, SslMode, SslNegotiation};
-use tokio_postgres::{Client, Config, Error, SimpleQueryMessage};
+use tokio_postgres::{Config, Error};
 
+use crate::ask::is_writable;
 use crate::error::{describe, explain_refusal};
 use crate::tls::{Mode, Tls};
 use crate::url::{Address, Options};
@@ -158,16 +159,4 @@ fn may_depend_on_tls(error: &Error) -> bool {
         Some(code) => code.code().starts_with("28") || code.code() == "08P01",
         None => error.source().is_some_and(|cause| !cause.is::<io::Error>()),
     }
-}
-
-pub(crate) async fn is_writable(client: &Client) -> Result<bool, Error> {
-    Ok(ask(client, "SHOW transaction_read_only").await?.as_deref() == Some("off"))
-}
-
-/// Gives the first value that `sql` returns.
-pub(crate) async fn ask(client: &Client, sql: &str) -> Result<Option<String>, Error> {
-    Ok(client.simple_query(sql).await?.iter().find_map(|message| match message {
-        SimpleQueryMessage::Row(row) => row.try_get(0).ok().flatten().map(String::from),
-        _ => None,
-    }))
 }

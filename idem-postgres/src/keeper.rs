@@ -13,8 +13,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use crate::ask::{ask, is_writable};
 use crate::error::{failed_with, no_answer, none_failed, not_sent, still_waiting};
-use crate::hosts::{ask, is_writable};
 use crate::pooler::greeted_pid;
 use crate::records::Records;
 use crate::session::Session;

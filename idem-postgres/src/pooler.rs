@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 use tokio_postgres::{Client, Error};
 
-use crate::hosts::ask;
+use crate::ask::ask;
 
 /// Postgres greets a client with its backend's process id. A pooler makes one up.
 pub(crate) async fn is_direct(client: &Client) -> Result<bool, Error> {

@@ -50,7 +50,7 @@ struct Scripts<'a> {
 struct Part<const N: usize> {
     id: RecordId,
     /// It may make a new record, so a full server must refuse it.
-    admits: bool,
+    creates_records: bool,
     arguments: [Vec<u8>; N],
 }
 
@@ -65,15 +65,16 @@ impl Scripts<'_> {
     ) -> Result<Vec<Result<(Value, Now), Missed>>, StoreError> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (at, part) in parts.iter().enumerate() {
-            groups.entry((self.shards.of(&part.id), part.admits)).or_default().push(at);
+            groups.entry((self.shards.of(&part.id), part.creates_records)).or_default().push(at);
         }
         let groups: Vec<_> = groups
             .iter()
             .flat_map(|(&key, group)| group.chunks(MOST_PARTS).map(move |group| (key, group)))
             .collect();
         let mut calls = Vec::with_capacity(groups.len());
-        for &((shard, admits), group) in &groups {
-            let mut call = call(shard, if admits { admitting } else { others }, first(group.len()));
+        for &((shard, creates_records), group) in &groups {
+            let mut call =
+                call(shard, if creates_records { admitting } else { others }, first(group.len()));
             for &at in group {
                 call.arguments.extend(parts[at].arguments.iter_mut().map(take));
             }
@@ -107,7 +108,7 @@ impl Remote for Scripts<'_> {
             let entries = entries[from..].iter().take_while(|(id, _)| **id == command.id);
             Part {
                 id: command.id,
-                admits: matches!(command.action, Action::Claim(_)),
+                creates_records: matches!(command.action, Action::Claim(_)),
                 arguments: [member::command(command, entries.map(|&(_, entry)| entry))],
             }
         };
@@ -184,5 +185,5 @@ fn change(Write { command: Command { id, .. }, from, change }: &Write) -> Part<4
     let mut journal = Vec::new();
     member::put_entries(&mut journal, id, entries);
     let to = to.map(|to| member::whole(id, to)).unwrap_or_default();
-    Part { id: *id, admits: from.is_none(), arguments: [seen, to, mode.into(), journal] }
+    Part { id: *id, creates_records: from.is_none(), arguments: [seen, to, mode.into(), journal] }
 }

@@ -88,7 +88,8 @@ impl Connection {
             self.demands.ask(&mut pipeline);
         }
         let danger = self.danger.clone();
-        let held_back = |request: &Request| danger.as_ref().filter(|_| request.script.role.admits);
+        let held_back =
+            |request: &Request| danger.as_ref().filter(|_| request.script.role.creates_records);
         let sent = || requests.iter().filter(|request| held_back(request).is_none());
         for request in sent() {
             if request.is_asking {
@@ -97,7 +98,7 @@ impl Connection {
             pipeline.add_command(request.command());
         }
         let replicas = self.demands.replicas;
-        let waits = replicas > 0 && sent().any(|request| request.script.role.waits);
+        let waits = replicas > 0 && sent().any(|request| request.script.role.waits_for_replicas);
         if waits {
             pipeline.cmd("WAIT").arg(replicas).arg(REPLICA_PATIENCE_MILLIS);
         }
@@ -111,7 +112,7 @@ impl Connection {
             self.heed(&mut replies).map_err(|why| Broken::Closed(failed(why)))?;
         }
         if let Some(danger) = &self.danger
-            && sent().any(|request| request.script.role.admits)
+            && sent().any(|request| request.script.role.creates_records)
         {
             return Err(Broken::Failed(failed(danger)));
         }

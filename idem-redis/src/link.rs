@@ -55,7 +55,7 @@ pub(crate) struct Call {
 
 /// A call that has not been answered yet.
 #[derive(Clone, Copy)]
-struct Attempt {
+struct Pending {
     call: usize,
     with_source: bool,
     asks: Option<Node>,
@@ -80,13 +80,13 @@ enum Trip {
 
 enum Next {
     Answer(Result<Value, Missed>),
-    Again(Attempt),
+    Again(Pending),
 }
 
 /// Doubts a server unless it has answered, so that a call which is dropped at its deadline does too.
-struct Doubt<'a>(&'a Routes, Option<Node>);
+struct DoubtOnDrop<'a>(&'a Routes, Option<Node>);
 
-impl Drop for Doubt<'_> {
+impl Drop for DoubtOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(node) = self.1 {
             self.0.doubt(node);
@@ -104,18 +104,19 @@ impl Link {
         let routes = &servers.routes;
         let mut answers = vec![None; calls.len()];
         let mut attempts: Vec<_> =
-            (0..calls.len()).map(|call| Attempt { call, with_source: false, asks: None }).collect();
+            (0..calls.len()).map(|call| Pending { call, with_source: false, asks: None }).collect();
         let mut down = HashMap::<Node, StoreError>::new();
         let mut perhaps_ran = Vec::new();
         for _ in 0..MOST_HOPS {
-            let (mut entrance, mut by_node) = (None, BTreeMap::<Node, Vec<Attempt>>::new());
+            let (mut default_node, mut by_node) = (None, BTreeMap::<Node, Vec<Pending>>::new());
             for attempt in attempts.drain(..) {
                 let node =
-                    match (attempt.asks.or(routes.owner(calls[attempt.call].place)), &entrance) {
+                    match (attempt.asks.or(routes.owner(calls[attempt.call].place)), &default_node)
+                    {
                         (Some(node), _) => Ok(node),
-                        (None, Some(entrance)) => Result::clone(entrance),
-                        (None, None) => entrance
-                            .insert(routes.entrance(|it| down.contains_key(&it)).await)
+                        (None, Some(default_node)) => Result::clone(default_node),
+                        (None, None) => default_node
+                            .insert(routes.default_node(|it| down.contains_key(&it)).await)
                             .clone(),
                     };
                 match node.and_then(|node| down.get(&node).cloned().map_or(Ok(node), Err)) {
@@ -177,9 +178,9 @@ async fn travel(
     node: Node,
     idle: Option<Connection>,
     calls: &[Call],
-    attempts: &[Attempt],
+    attempts: &[Pending],
 ) -> Trip {
-    let mut doubt = Doubt(&servers.routes, Some(node));
+    let mut doubt = DoubtOnDrop(&servers.routes, Some(node));
     let was_idle = idle.is_some();
     let mut connection = match idle {
         Some(connection) => connection,
@@ -188,7 +189,7 @@ async fn travel(
             Err(error) => return Trip::NotSent(error),
         },
     };
-    let request = |&Attempt { call, with_source, asks }: &Attempt| {
+    let request = |&Pending { call, with_source, asks }: &Pending| {
         let Call { place, script, arguments } = &calls[call];
         let key = &servers.keys[*place];
         Request { script, key, arguments, with_source, is_asking: asks.is_some() }
@@ -199,7 +200,9 @@ async fn travel(
             doubt.1 = None;
             Trip::Answered(connection, replies)
         }
-        Err(Broken::Closed(_)) if was_idle && requests.iter().all(|it| it.script.role.repeats) => {
+        Err(Broken::Closed(_))
+            if was_idle && requests.iter().all(|it| it.script.role.is_safe_to_resend) =>
+        {
             Trip::Stale
         }
         Err(Broken::Closed(error) | Broken::Failed(error)) => Trip::Unknown(error),
@@ -211,7 +214,7 @@ fn heed(
     routes: &Routes,
     node: Node,
     place: usize,
-    attempt: Attempt,
+    attempt: Pending,
     reply: Result<Value, StoreError>,
 ) -> Result<Next, StoreError> {
     let error = match reply {
@@ -226,11 +229,11 @@ fn heed(
     let (code, details) = (error.code(), error.details().unwrap_or_default());
     let other = || routes.named_by(node, details).ok_or_else(malformed);
     let missed = match code {
-        "NOSCRIPT" => return Ok(Next::Again(Attempt { with_source: true, ..attempt })),
-        "ASK" => return Ok(Next::Again(Attempt { asks: Some(other()?), ..attempt })),
+        "NOSCRIPT" => return Ok(Next::Again(Pending { with_source: true, ..attempt })),
+        "ASK" => return Ok(Next::Again(Pending { asks: Some(other()?), ..attempt })),
         "MOVED" => {
             routes.learn(place, other()?);
-            return Ok(Next::Again(Attempt { asks: None, ..attempt }));
+            return Ok(Next::Again(Pending { asks: None, ..attempt }));
         }
         "OOM" => Missed::Full,
         "EVICTS" => Missed::Failed(refused(EVICTS)),

@@ -31,7 +31,7 @@ struct Table {
     known: Vec<ConnectionAddr>,
     owners: [Option<Node>; IDENTITY + 1],
     /// The server to try first for a key with no owner.
-    entrance: Node,
+    default_node: Node,
 }
 
 impl Routes {
@@ -40,7 +40,7 @@ impl Routes {
         known: Vec<ConnectionAddr>,
         sentinels: Option<Sentinels>,
     ) -> Self {
-        let table = Table { known, owners: [None; _], entrance: 0 };
+        let table = Table { known, owners: [None; _], default_node: 0 };
         Self { template, sentinels, table: Mutex::new(table) }
     }
 
@@ -60,13 +60,13 @@ impl Routes {
     pub(crate) fn doubt(&self, node: Node) {
         let mut table = self.table.lock();
         table.owners.iter_mut().for_each(|owner| *owner = owner.filter(|&it| it != node));
-        if table.entrance == node {
-            table.entrance = (node + 1) % table.known.len();
+        if table.default_node == node {
+            table.default_node = (node + 1) % table.known.len();
         }
     }
 
     /// A server to ask for a key with no owner: one that is not down, if there is any.
-    pub(crate) async fn entrance(
+    pub(crate) async fn default_node(
         &self,
         is_down: impl Fn(Node) -> bool,
     ) -> Result<Node, StoreError> {
@@ -74,8 +74,8 @@ impl Routes {
             return self.primary(sentinels).await;
         }
         let table = self.table.lock();
-        let mut nodes = (table.entrance..table.known.len()).chain(0..table.entrance);
-        Ok(nodes.find(|&node| !is_down(node)).unwrap_or(table.entrance))
+        let mut nodes = (table.default_node..table.known.len()).chain(0..table.default_node);
+        Ok(nodes.find(|&node| !is_down(node)).unwrap_or(table.default_node))
     }
 
     /// The server that a redirection from `sender` names, in words such as `3999 10.0.0.7:6379`.

@@ -12,16 +12,17 @@ pub(crate) struct Script {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Role {
     /// It makes new records, which an unsafe server must not be given.
-    pub(crate) admits: bool,
+    pub(crate) creates_records: bool,
     /// What it wrote or read must reach the replicas before it counts.
-    pub(crate) waits: bool,
+    pub(crate) waits_for_replicas: bool,
     /// If it ran twice, the second answer would be as good as the first.
-    pub(crate) repeats: bool,
+    pub(crate) is_safe_to_resend: bool,
 }
 
-const READS: Role = Role { admits: false, waits: false, repeats: true };
-const APPLIES: Role = Role { waits: true, ..READS };
-const SWAPS: Role = Role { repeats: false, ..APPLIES };
+const READS: Role =
+    Role { creates_records: false, waits_for_replicas: false, is_safe_to_resend: true };
+const APPLIES: Role = Role { waits_for_replicas: true, ..READS };
+const SWAPS: Role = Role { is_safe_to_resend: false, ..APPLIES };
 
 /// With no flags a full server runs the script and refuses only its first write, so claims still replay.
 const READS_WHEN_FULL: &str = "";
@@ -36,19 +37,19 @@ macro_rules! on_a_shard {
     };
 }
 
-on_a_shard!(CLAIM, READS_WHEN_FULL, "lua/apply.lua", Role { admits: true, ..APPLIES });
+on_a_shard!(CLAIM, READS_WHEN_FULL, "lua/apply.lua", Role { creates_records: true, ..APPLIES });
 on_a_shard!(APPLY, WRITES_WHEN_FULL, "lua/apply.lua", APPLIES);
-on_a_shard!(INSERT, REFUSED_WHEN_FULL, "lua/swap.lua", Role { admits: true, ..SWAPS });
+on_a_shard!(INSERT, REFUSED_WHEN_FULL, "lua/swap.lua", Role { creates_records: true, ..SWAPS });
 on_a_shard!(SWAP, WRITES_WHEN_FULL, "lua/swap.lua", SWAPS);
 on_a_shard!(DUE, WRITES_WHEN_FULL, "lua/due.lua", READS);
-on_a_shard!(CHECK, WRITES_WHEN_FULL, "lua/due.lua", Role { admits: true, ..READS });
-on_a_shard!(PURGE, WRITES_WHEN_FULL, "lua/purge.lua", Role { repeats: false, ..READS });
+on_a_shard!(CHECK, WRITES_WHEN_FULL, "lua/due.lua", Role { creates_records: true, ..READS });
+on_a_shard!(PURGE, WRITES_WHEN_FULL, "lua/purge.lua", Role { is_safe_to_resend: false, ..READS });
 on_a_shard!(SCAN, WRITES_WHEN_FULL, "lua/scan.lua", READS);
 
 pub(crate) static IDENTIFY: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         &[WRITES_WHEN_FULL, include_str!("lua/identify.lua")],
-        Role { admits: true, ..READS },
+        Role { creates_records: true, ..READS },
     )
 });
 

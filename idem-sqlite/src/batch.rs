@@ -3,7 +3,8 @@
 use idem_core::{Action, Change, Command, Now, Outcome, StoreError, step};
 use rusqlite::{Connection, ErrorCode};
 
-use crate::database::{Database, Failure, advice, is_out_of_room};
+use crate::database::{Database, Failure};
+use crate::error::{advice, is_out_of_room};
 use crate::files::Files;
 use crate::room::{self, Room};
 use crate::rows::Rows;

@@ -4,9 +4,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use idem_core::StoreError;
-use rusqlite::{Connection, Error, ErrorCode, Result, ffi};
+use rusqlite::{Connection, Error, Result};
 
 use crate::checkpoint::Checkpointer;
+use crate::error::{is_busy, is_corrupt, is_out_of_room};
 use crate::room::Surveyor;
 use crate::witness;
 
@@ -113,29 +114,6 @@ impl Database {
     fn execute(&self, sql: &str) -> Result<()> {
         self.connection.prepare_cached(sql)?.execute([]).map(drop)
     }
-}
-
-pub(crate) fn is_busy(error: &Error) -> bool {
-    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-}
-
-pub(crate) fn is_corrupt(error: &Error) -> bool {
-    error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt)
-}
-
-/// What to add to an error's message.
-pub(crate) fn advice(error: &Error) -> &'static str {
-    if is_corrupt(error) { "; repair it with `.recover` in the sqlite3 shell" } else { "" }
-}
-
-/// SQLite reports a quota or a limit on a file's size as a failed write.
-pub(crate) fn is_out_of_room(error: &Error) -> bool {
-    matches!(extended_code(error), Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE))
-}
-
-#[allow(clippy::useless_conversion, reason = "in later versions of rusqlite it is a NonZero")]
-pub(crate) fn extended_code(error: &Error) -> Option<i32> {
-    error.sqlite_error().map(|error| error.extended_code.into())
 }
 
 /// Leaves the write lock free for a fifth of the time. Other programs poll for it, so they would never

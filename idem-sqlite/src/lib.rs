@@ -4,6 +4,7 @@
 mod batch;
 mod checkpoint;
 mod database;
+mod error;
 mod files;
 #[cfg(target_os = "linux")]
 mod flush;

@@ -12,7 +12,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, ffi};
 
 use crate::checkpoint::Checkpointer;
-use crate::database::{Database, extended_code, is_busy, is_out_of_room};
+use crate::database::Database;
+use crate::error::{extended_code, is_busy, is_out_of_room};
 use crate::files::{Files, companions};
 use crate::purge::Purger;
 use crate::schema;

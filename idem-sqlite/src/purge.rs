@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use idem_core::{Purged, RecordId, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Result};
 
-use crate::database::{Database, Failure, is_corrupt};
+use crate::database::{Database, Failure};
+use crate::error::is_corrupt;
 use crate::files::Files;
 use crate::room::ROW_COST;
 

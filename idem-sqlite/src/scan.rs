@@ -11,7 +11,7 @@ use idem_core::{Cursor, Page, RecordId, Row, Scan, StoreError, Timestamp, Wanted
 use rusqlite::{Connection, Error, Result, ToSql};
 use tokio::sync::oneshot;
 
-use crate::database::{advice, is_corrupt};
+use crate::error::{advice, is_corrupt};
 use crate::rows::{self, LONG_RESPONSE, Stored, columns};
 use crate::shared::Shared;
 

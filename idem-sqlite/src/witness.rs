@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Result};
 
-use crate::database::is_busy;
+use crate::error::is_busy;
 use crate::files::{Files, Stamp};
 
 /// The rowid of the one row counts generations, so that an older copy of the file has a smaller one.

@@ -1,6 +1,9 @@
 use std::collections::{BTreeMap, HashMap};
 
-use idem_engine::{Attempt, Job, KeyError, Refused, Retention, RunError};
+use idem_core::Fingerprint;
+use idem_engine::{
+    Attempt, Execution, Job, KeyError, Operation, Policy, Refused, Retention, RunError, Settlement,
+};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -80,6 +83,24 @@ async fn a_caller_dropped_during_its_claim_leaves_no_key_held() {
     server.begin(job("a"), SECOND).await.abort();
     sleep(4 * SECOND).await;
     assert_eq!(server.run(job("a")).await.unwrap(), replayed(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layers_work_runs_and_is_saved_though_its_caller_is_dropped_during_the_claim() {
+    let server = World::new().server();
+    *server.spy.latency.lock() = SECOND;
+    let key = job("a").scoped_key().unwrap();
+    let execute = |result: &'static str| {
+        let operation = Operation::new(&key, Fingerprint([1; 32]), Policy::default());
+        server
+            .engine
+            .execute(operation, async move |_| ((), Settlement::Complete(vec![result.into()])))
+    };
+    assert!(tokio::time::timeout(SECOND / 2, execute("first")).await.is_err());
+    sleep(4 * SECOND).await;
+    assert!(
+        matches!(execute("second").await, Ok(Execution::Replayed(stored)) if stored == "first")
+    );
 }
 
 async fn panics(server: &Server, job: Job, before: fn(&Attempt)) {

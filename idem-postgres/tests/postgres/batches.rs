@@ -354,3 +354,20 @@ async fn in_a_steady_state_a_record_takes_under_400_bytes_beyond_its_response() 
     let overhead: i64 = value(&client, sql).await;
     assert!(overhead < 400, "each takes {overhead}");
 }
+
+#[tokio::test]
+async fn calls_are_prepared_on_a_direct_connection_and_leave_nothing_behind_a_pooler() {
+    for (server, expected) in [(DIRECT, "5 on"), (PGBOUNCER, "0 ")] {
+        let database = Database::on(server, &[]).await;
+        let store = database.store().await;
+        let note = "CREATE TABLE sessions (state text);
+            CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                INSERT INTO sessions SELECT concat(count(*), ' ', current_setting('idem.is_set_up', true))
+                FROM pg_prepared_statements WHERE statement LIKE 'CALL%';
+                RETURN NULL; END $$;
+            CREATE TRIGGER note AFTER INSERT ON idem_records FOR EACH ROW EXECUTE FUNCTION note()";
+        database.execute(note).await;
+        apply(&store, [claim(1, 1)]).await;
+        assert_eq!(database.value::<String>("SELECT state FROM sessions").await, expected);
+    }
+}

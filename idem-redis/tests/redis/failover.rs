@@ -57,7 +57,8 @@ async fn a_response_is_not_replayed_before_the_replica_has_it_even_on_a_full_ser
         "replica",
         &["--replicaof", "127.0.0.1", &servers.port(".").to_string()],
     );
-    let (careful, store) = (servers.store("replicas=1").await, servers.store("").await);
+    let careful = RedisStore::builder().replicas(1).connect(&servers.url).await.unwrap();
+    let store = servers.store("").await;
     confirmed(&careful, each([0], &claim(1))).await;
     servers.script("freeze", "replica", &[]);
     expect(&store, [0], complete(1, "saved"), Outcome::Applied).await;
