@@ -6,7 +6,7 @@ use idem_core::{Clock, Location, StoreError};
 use redis::Client;
 
 use crate::error::{cannot_open, reason_of};
-use crate::identity::{Identity, identify};
+use crate::identity::identify;
 use crate::keeper::Keeper;
 use crate::link::Servers;
 use crate::pool::Pool;
@@ -79,16 +79,10 @@ impl Builder {
         let batches = Pool::new();
         let found = batches
             .lend(async |link| identify(&servers, link, prefix, !self.is_existing_only).await);
-        let Identity { id, layout } =
-            found.await.map_err(|error| cannot_open(reason_of(&error)))?;
-        let shards = Arc::new(Shards::new(servers, layout, self.clock.as_ref()));
+        let identity = found.await.map_err(|error| cannot_open(reason_of(&error)))?;
+        let shards = Arc::new(Shards::new(servers, identity.layout, self.clock.as_ref()));
         let keeper = Keeper::start(shards.clone()).await?;
-        Ok(RedisStore {
-            shards,
-            batches,
-            searches: Pool::new(),
-            keeper,
-            location: Location { kind: "redis", id },
-        })
+        let location = Location { kind: "redis", id: identity.id.clone() };
+        Ok(RedisStore { shards, batches, searches: Pool::new(), keeper, identity, location })
     }
 }

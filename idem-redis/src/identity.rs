@@ -12,9 +12,21 @@ use crate::shards::{Layout, required};
 /// What the key starts with for each layout, in the order that `lua/identify.lua` takes. The id follows.
 const FORMATS: [(&str, Layout); 2] = [("idem 2w ", Layout::Whole), ("idem 2 ", Layout::Spread)];
 
+#[derive(Debug)]
 pub(crate) struct Identity {
     pub(crate) id: String,
     pub(crate) layout: Layout,
+    whole: Vec<u8>,
+}
+
+impl Identity {
+    /// Writes the key again if it has been lost. A server that started without it could choose another
+    /// layout, and would then not see the records of this one.
+    pub(crate) async fn restore(&self, servers: &Servers, link: &mut Link) {
+        let arguments = vec![self.whole.clone(); FORMATS.len()];
+        // It is tried again with the next purge.
+        let _ = link.send(servers, &[Call { place: IDENTITY, script: &IDENTIFY, arguments }]).await;
+    }
 }
 
 pub(crate) async fn identify(
@@ -30,7 +42,11 @@ pub(crate) async fn identify(
     let found: Vec<u8> = from_redis_value(required(reply)?).map_err(|_| malformed())?;
     let found = String::from_utf8_lossy(&found);
     let known = FORMATS.into_iter().find_map(|(format, layout)| {
-        Some(Identity { id: found.strip_prefix(format)?.into(), layout })
+        Some(Identity {
+            id: found.strip_prefix(format)?.into(),
+            layout,
+            whole: found.as_bytes().into(),
+        })
     });
     known.ok_or_else(|| {
         refused(if found.is_empty() {

@@ -26,6 +26,7 @@ use idem_core::{
 };
 
 pub use crate::builder::Builder;
+use crate::identity::Identity;
 use crate::keeper::Keeper;
 use crate::pool::{LINKS, Pool};
 use crate::shards::Shards;
@@ -38,6 +39,7 @@ pub struct RedisStore {
     /// For scans and purges, which must not hold batches up.
     searches: Pool,
     keeper: Keeper,
+    identity: Identity,
     location: Location,
 }
 
@@ -67,7 +69,11 @@ impl Store for RedisStore {
     }
 
     async fn purge(&self, limit: usize) -> Result<Purged, StoreError> {
-        self.searches.lend(async |link| purge::purge(&self.shards, link, limit).await).await
+        let purge = async |link: &mut _| {
+            self.identity.restore(&self.shards.servers, link).await;
+            purge::purge(&self.shards, link, limit).await
+        };
+        self.searches.lend(purge).await
     }
 
     fn profile(&self) -> Profile {

@@ -71,3 +71,16 @@ async fn tls_checks_the_authority_and_the_name() {
     let output = String::from_utf8(again.output().unwrap().stdout).unwrap();
     assert!(output.contains("1 passed"), "{output}");
 }
+
+#[tokio::test]
+async fn a_lost_identity_is_written_again_so_that_later_servers_keep_the_layout() {
+    let server = Servers::start("start", &[]);
+    let store = server.store("").await;
+    save(&store, 0..256).await;
+    server.tell(".", "DEL idem:store");
+    store.purge(1).await.unwrap();
+
+    // A new store would now be spread over 256 sets.
+    server.tell(".", "ACL SETUSER default -info");
+    expect(&server.store("accept_loss=true").await, 0..256, claim(2), replay("saved")).await;
+}
