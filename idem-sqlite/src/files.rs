@@ -58,7 +58,9 @@ fn look_up(path: &Path) -> Option<(Identity, Stamp)> {
 
 /// Leaves out the time of the last write. Once that has been asked for, Linux gives the next write an exact
 /// time, and so the next commit has to sync the inode too, which can double its cost.
-#[cfg(target_os = "linux")]
+///
+/// With another C library, `std` gives no time of creation, and the two identities would differ.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn look_up_log(path: &Path) -> Option<(Identity, Stamp)> {
     use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
     let wanted = StatxFlags::INO | StatxFlags::SIZE | StatxFlags::BTIME;
@@ -74,7 +76,7 @@ fn look_up_log(path: &Path) -> Option<(Identity, Stamp)> {
     Some((identity, Stamp { len: file.stx_size, modified: None }))
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 use look_up as look_up_log;
 
 /// The paths of a database's log and the log's index.
