@@ -8,24 +8,29 @@ use std::time::{Duration, Instant};
 use idem_core::Store;
 use idem_sqlite::SqliteStore;
 use rusqlite::Connection;
+use rustix::fs::OFlags;
 use tokio::time::sleep;
 
 use crate::support::*;
 
-/// SQLite's own are open for writing.
-fn read_only_descriptors(path: &Path) -> usize {
-    let is_read_only = |descriptor: &fs::DirEntry| {
-        let is_of_path = fs::read_link(descriptor.path()).is_ok_and(|it| it == path);
-        is_of_path && descriptor.metadata().is_ok_and(|link| link.mode() & 0o200 == 0)
+/// SQLite opens its own so that they follow no link.
+fn descriptors_for_syncing(path: &Path) -> usize {
+    let flags_if_of_path = |descriptor: fs::DirEntry| {
+        fs::read_link(descriptor.path()).ok().filter(|target| target == path)?;
+        let info =
+            fs::read_to_string(Path::new("/proc/self/fdinfo").join(descriptor.file_name())).ok()?;
+        let flags = info.lines().find_map(|line| line.strip_prefix("flags:"))?;
+        u32::from_str_radix(flags.trim(), 8).ok().map(OFlags::from_bits_retain)
     };
-    fs::read_dir("/proc/self/fd").unwrap().flatten().filter(is_read_only).count()
+    let all = fs::read_dir("/proc/self/fd").unwrap().flatten().filter_map(flags_if_of_path);
+    all.filter(|flags| !flags.contains(OFlags::NOFOLLOW)).count()
 }
 
 async fn write_until_flushed(store: &SqliteStore, path: &Path) {
     let began = Instant::now();
     for first in (1000..).step_by(200) {
         store.apply((first..first + 200).map(|number| claim(number, 1)).collect()).await.unwrap();
-        if first > 2000 && read_only_descriptors(&path.canonicalize().unwrap()) > 0 {
+        if first > 2000 && descriptors_for_syncing(&path.canonicalize().unwrap()) > 0 {
             return;
         }
         assert!(began.elapsed() < Duration::from_secs(60), "it was never flushed");
@@ -42,7 +47,7 @@ async fn stores_that_come_and_go_share_one_descriptor_and_leave_the_applications
     }
     sleep(Duration::from_millis(500)).await;
 
-    assert_eq!(read_only_descriptors(&path.canonicalize().unwrap()), 1);
+    assert_eq!(descriptors_for_syncing(&path.canonicalize().unwrap()), 1);
     let lock = format!(":{} ", fs::metadata(&path).unwrap().ino());
     let is_locked = |_| fs::read_to_string("/proc/locks").unwrap().contains(&lock);
     // The list is read in pieces, so a line can be missed while other tests take locks.
