@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) const ROUTE: &str = "/transfers";
 /// Begins the body of the handler's own 500, to tell it from any other.
 pub(crate) const FAILED: &str = "the transfer failed";
+/// The header of a response that was given before it was stored.
+pub(crate) const UNSAVED: &str = "torture-unsaved";
 pub(crate) const ACCOUNTS: i64 = 1000;
 
 /// Numbers a transfer. Its idempotency key is made from this number alone.

@@ -56,7 +56,7 @@ pub(super) fn audit(
     let mut found =
         Violations { second_runs: journal.timeline.unexplained(), ..Violations::default() };
     let mut due: BTreeMap<i64, i64> = (0..ACCOUNTS).map(|account| (account, 0)).collect();
-    for (operation, Answered { transfer, answers }) in &journal.transfers {
+    for (operation, Answered { transfer, answers, unsaved }) in &journal.transfers {
         let rows = rows_of.remove(operation).unwrap_or_default();
         let runs = runs_of.get(operation).copied().unwrap_or_default();
         let allowed = if once_per_run { runs.min(rows.len()).max(1) } else { 1 };
@@ -67,11 +67,15 @@ pub(super) fn audit(
             serde_json::from_slice(body)
                 .is_ok_and(|told: Entry| told.transfer == *transfer && rows.contains(&told))
         };
-        if let Some(answer) = answers.iter().find(|answer| !is_booked(&answer.body)) {
+        if let Some(answer) = answers.iter().chain(unsaved).find(|answer| !is_booked(&answer.body))
+        {
             found.lost.push(format!("{transfer:?} got {:?}; its rows are {rows:?}", answer.body));
         }
-        if answers.len() > 1 {
-            found.differing_responses.push(format!("{transfer:?} got {answers:?}"));
+        // A response that was not stored can differ only from that of a later run, which needs its own cause.
+        let mut all: Vec<_> = answers.iter().collect();
+        all.extend(unsaved.iter().filter(|it| !answers.contains(it)));
+        if answers.len() > 1 || all.len() > runs.max(1) {
+            found.differing_responses.push(format!("{transfer:?} got {all:?}"));
         }
         for (account, change) in transfer.changes().repeat(allowed) {
             *due.entry(account).or_default() += change;
@@ -93,6 +97,7 @@ pub(super) fn audit(
 mod tests {
     use super::*;
     use crate::bank::Transfer;
+    use crate::control::Event;
     use crate::run::journal::Answer;
 
     const SENT: Transfer = Transfer { operation: 1, payer: 0, payee: 1, amount: 5 };
@@ -127,6 +132,27 @@ mod tests {
     fn an_answer_without_its_own_row_is_lost() {
         assert_eq!(violations(&[FIRST], &[], 0), [0, 1, 0, 2]);
         assert_eq!(violations(&[FIRST], &[SECOND], 5), [0, 1, 0, 0]);
+    }
+
+    #[test]
+    fn an_unsaved_answer_may_differ_only_if_its_key_ran_again() {
+        let answer = |entry| Answer {
+            headers: Vec::new(),
+            body: serde_json::to_vec(&entry).unwrap().into(),
+        };
+        let mut journal = Journal::default();
+        journal.timeline.lives.push(Default::default());
+        journal.note_unsaved_answer(SENT, answer(FIRST));
+        journal.note_answer(SENT, answer(SECOND), false);
+        for (run, differing) in [(0, 1), (1, 0)] {
+            let began =
+                Event::Began { run, operation: 1, is_takeover: run > 0, at: Default::default() };
+            journal.note_event(0, began);
+            assert_eq!(
+                audit(&journal, [FIRST, SECOND], &[], true).differing_responses.len(),
+                differing
+            );
+        }
     }
 
     #[test]

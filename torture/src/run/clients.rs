@@ -18,7 +18,7 @@ use tokio::time::sleep;
 
 use super::Options;
 use super::journal::{Answer, SharedJournal};
-use crate::bank::{ACCOUNTS, FAILED, Operation, ROUTE, Transfer};
+use crate::bank::{ACCOUNTS, FAILED, Operation, ROUTE, Transfer, UNSAVED};
 use crate::control::LEASE;
 
 const REPLAYED: &str = "idempotent-replayed";
@@ -190,7 +190,11 @@ impl Clients {
         };
         if status == StatusCode::CREATED {
             let is_replay = headers.contains_key(REPLAYED);
-            journal.note_answer(transfer, answer(&headers, &body), is_replay);
+            if headers.contains_key(UNSAVED) {
+                journal.note_unsaved_answer(transfer, answer(&headers, &body));
+            } else {
+                journal.note_answer(transfer, answer(&headers, &body), is_replay);
+            }
             return Ok(Some(if is_replay { Got::Replay } else { Got::Fresh }));
         }
         let text = String::from_utf8_lossy(&body);
@@ -236,7 +240,7 @@ pub(super) fn is_refusal(reason: Reason, status: StatusCode, body: &str) -> bool
 pub(super) fn answer(headers: &HeaderMap, body: &[u8]) -> Answer {
     let mut headers: Vec<_> = headers
         .iter()
-        .filter(|(name, _)| !["date", REPLAYED].contains(&name.as_str()))
+        .filter(|(name, _)| !["date", REPLAYED, UNSAVED].contains(&name.as_str()))
         .map(|(name, value)| (name.to_string(), value.as_bytes().to_vec()))
         .collect();
     headers.sort_by(|a, b| a.0.cmp(&b.0));

@@ -25,6 +25,8 @@ pub(super) struct Answer {
 pub(super) struct Answered {
     pub(super) transfer: Transfer,
     pub(super) answers: Vec<Answer>,
+    /// Those that were given while the store was away. One is lost if its server dies before the store is back.
+    pub(super) unsaved: Vec<Answer>,
 }
 
 #[derive(Default)]
@@ -59,13 +61,22 @@ pub(super) struct Journal {
 
 impl Journal {
     pub(super) fn note_answer(&mut self, transfer: Transfer, answer: Answer, is_replay: bool) {
-        let unanswered = Answered { transfer, answers: Vec::new() };
-        let answers = &mut self.transfers.entry(transfer.operation).or_insert(unanswered).answers;
         self.replays += usize::from(is_replay);
-        self.first_seen_as_replay += usize::from(is_replay && answers.is_empty());
+        self.first_seen_as_replay +=
+            usize::from(is_replay && !self.transfers.contains_key(&transfer.operation));
+        let answers = &mut self.answers_to(transfer).answers;
         if !answers.contains(&answer) {
             answers.push(answer);
         }
+    }
+
+    pub(super) fn note_unsaved_answer(&mut self, transfer: Transfer, answer: Answer) {
+        self.answers_to(transfer).unsaved.push(answer);
+    }
+
+    fn answers_to(&mut self, transfer: Transfer) -> &mut Answered {
+        let unanswered = Answered { transfer, answers: Vec::new(), unsaved: Vec::new() };
+        self.transfers.entry(transfer.operation).or_insert(unanswered)
     }
 
     /// Notes what a process reports, or gives it back if it is the reply to an order.
@@ -128,6 +139,8 @@ impl Journal {
 
     pub(super) fn figures(&self) -> Vec<(&'static str, usize)> {
         let kills_at = |point| self.kills_at(point);
+        let unsaved = || self.transfers.values().filter(|it| !it.unsaved.is_empty());
+        let is_replaced = |it: &&Answered| it.answers.iter().any(|stored| it.unsaved[0] != *stored);
         vec![
             ("operations", self.started),
             ("unanswered", self.started - self.answered() - self.abandoned.len()),
@@ -145,6 +158,8 @@ impl Journal {
             ("stale saves refused", self.stale_saves),
             ("replays", self.replays),
             ("keys first answered by a replay", self.first_seen_as_replay),
+            ("keys answered while the store was away", unsaved().count()),
+            ("of those, run again", unsaved().filter(is_replaced).count()),
             ("hang-ups", self.hang_ups),
             ("broken connections", self.broken_connections),
             ("in use", self.in_use),

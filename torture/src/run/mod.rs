@@ -138,7 +138,11 @@ async fn torture(
     let is_apart = bank_url != database.url();
     let mut violations = audit::audit(&journal, ledger.iter().copied(), &balances, is_apart);
     if options.checkouts {
-        let told = journal.transfers.values().flat_map(|it| &it.answers).map(|it| &it.body[..]);
+        let told = journal
+            .transfers
+            .values()
+            .flat_map(|it| it.answers.iter().chain(&it.unsaved))
+            .map(|it| &it.body[..]);
         violations.of_sales = journal.sales.violations(&ledger, told).into();
     }
     Ok(violations)

@@ -6,6 +6,7 @@ mod booking;
 mod checkout;
 mod probe;
 mod transfer;
+mod unsaved;
 
 use std::io::{stdin, stdout};
 use std::os::fd::AsFd;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::http::StatusCode;
+use axum::middleware::map_response;
 use axum::routing::{MethodRouter, post};
 use axum::{Json, Router};
 use idem_http::{Attempt, Caller, Engine, IdempotencyLayer, Key, Reply, ScopedKey};
@@ -23,6 +25,7 @@ use tokio::time::sleep;
 use self::checkout::{FINISHER, Shop};
 use self::probe::Probe;
 use self::transfer::Bank;
+use self::unsaved::{mark_if_unsaved, note_return};
 use crate::bank::{Connection, FAILED, ROUTE, Transfer};
 use crate::control::{DEADLINE, Event, LEASE, Span, now};
 
@@ -70,7 +73,12 @@ pub(crate) async fn serve(
         let bank = Arc::new(Bank { connection, probe: probe.clone(), saves: !no_save });
         handler(|attempt, transfer| bank.transfer(attempt, transfer))
     };
-    let app = Router::new().route(ROUTE, handler).route_layer(layer);
+    let routes = Router::new().route(ROUTE, handler);
+    let app = if no_save {
+        routes.route_layer((map_response(mark_if_unsaved), layer, map_response(note_return)))
+    } else {
+        routes.route_layer(layer)
+    };
 
     probe.report(Event::Ready);
     Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, app).await?)
