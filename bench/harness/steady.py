@@ -41,7 +41,8 @@ def _small(row: Row, stores: Stores, options: Options) -> list[float]:
 
 def _large(row: Row, stores: Stores, records: int, minutes: int) -> list[float]:
     rates: list[float] = []
-    answered = 0
+    # The server runs the handler once by itself, for the response that it fills the store with.
+    answered = 1
     with stores.fresh(row, IDEM) as store, ExitStack() as running:
         output_of([RECORDS.path, "open", store.url])
         command = (AGED.path, store.url, str(records))
