@@ -36,16 +36,12 @@ fn account(headers: &HeaderMap) -> Option<Account> {
         let (scheme, token) = authorization.to_str().ok()?.split_once(' ')?;
         let token = token.trim_start();
         let is_valid = scheme.eq_ignore_ascii_case("bearer") && token.starts_with("demo_");
-        return is_valid.then(|| Account { kind: "api-key", id: short_hash(token) });
+        return is_valid
+            .then(|| Account { kind: "api-key", id: hex::encode(&Sha256::digest(token)[..16]) });
     }
     let lines =
         headers.get_all(COOKIE).into_iter().flat_map(|line| str::from_utf8(line.as_bytes()));
     let user =
         lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == "user")?;
     (!user.value().is_empty()).then(|| Account { kind: "user", id: user.value().to_owned() })
-}
-
-fn short_hash(token: &str) -> String {
-    let first_half = Sha256::digest(token).first_chunk().copied().unwrap_or_default();
-    format!("{:032x}", u128::from_be_bytes(first_half))
 }

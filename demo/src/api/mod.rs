@@ -17,7 +17,7 @@ use crate::database::Database;
 use crate::options::Options;
 use crate::sandbox::{self, counts::Counts, delay::Delayed};
 
-const LONGEST_BODY: usize = 8 << 20;
+const LONGEST_SANDBOX_BODY: usize = 8 << 20;
 
 pub(crate) fn router(engine: Engine, database: Database, options: &Options) -> Router {
     let idem = IdempotencyLayer::new(
@@ -37,6 +37,10 @@ pub(crate) fn router(engine: Engine, database: Database, options: &Options) -> R
 
     // Layers go in tuples, outermost first. axum boxes each call of `layer` and clones it for every request.
     let protect = |routes: Router<Database>, idem| routes.route_layer((idem, layer_fn(Delayed)));
+    let sandbox = |idem| {
+        let limit = DefaultBodyLimit::max(LONGEST_SANDBOX_BODY);
+        sandbox::routes(runs.clone()).route_layer((idem, layer_fn(Delayed), limit))
+    };
     Router::new()
         .nest(
             "/v1",
@@ -45,18 +49,14 @@ pub(crate) fn router(engine: Engine, database: Database, options: &Options) -> R
                 v1,
             ),
         )
-        .nest("/v1/sandbox", protect(sandbox::routes(runs.clone()), v1_sandbox))
+        .nest("/v1/sandbox", sandbox(v1_sandbox))
         .nest(
             "/v2",
             protect(ledger::name_routes(), v2)
                 .merge(protect(ledger::money_routes(), v2_by_body.clone())),
         )
-        .nest("/v2/sandbox", protect(sandbox::routes(runs), v2_by_body))
+        .nest("/v2/sandbox", sandbox(v2_by_body))
         // A layer that is added later runs earlier, so authentication comes before idem.
-        .layer((
-            CatchPanicLayer::new(),
-            DefaultBodyLimit::max(LONGEST_BODY),
-            ValidateRequestHeaderLayer::custom(authenticate),
-        ))
+        .layer((CatchPanicLayer::new(), ValidateRequestHeaderLayer::custom(authenticate)))
         .with_state(database)
 }
