@@ -273,3 +273,15 @@ async fn a_checkout_whose_server_is_killed_is_finished_without_its_client() {
         json!({ "id": events[0]["id"], "charge": events[1]["id"], "receipt": events[2]["id"] })
     );
 }
+
+#[tokio::test]
+async fn only_the_sandbox_takes_a_body_past_axums_limit() {
+    let folder = tempfile::tempdir().unwrap();
+    let demo = Demo::start(folder.path(), "--store memory:").await;
+    let body = json!({ "amount": 5, "padding": "x".repeat(3 << 20) });
+    for (path, status) in
+        [("/v1/transactions", 413), ("/v1/sandbox/a", 201), ("/v2/sandbox/a", 201)]
+    {
+        assert_eq!(send(demo.post(path, "k", body.clone())).await.status, status, "{path}");
+    }
+}
